@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test validate benchmark
+
+demo: $(READY)
+	@$(BIN)/tissuefate demo
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n auto --dist loadfile
+
+validate: $(READY)
+	for script in validation/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
+
+benchmark: $(READY)
+	for script in benchmarks/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,5 @@
+"""Perfusion maps, core, penumbra and tissue fate from stroke imaging. For research; not a medical device."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

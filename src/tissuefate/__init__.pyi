@@ -1,0 +1,1 @@
+from .base.errors import InputError as InputError

@@ -1,0 +1,1 @@
+"""Brain, CSF, midline, registration and the atlas."""

@@ -1,0 +1,1 @@
+"""Errors, notes, safe output and parallel runs."""

@@ -1,0 +1,38 @@
+"""What the steps of a run have to say: repairs, doubts and their sentences for the methods section."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Quality = Literal["ok", "review", "failed"]
+
+
+@dataclass(frozen=True)
+class Note:
+    """One remark and the best verdict that it allows. It reaches reports, so it holds no path, name, ID or date."""
+
+    text: str
+    quality: Quality = "ok"
+
+
+@dataclass
+class Notes:
+    """The record of one run, handed from step to step."""
+
+    remarks: list[Note] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+
+    def add(self, text: str, quality: Quality = "ok") -> None:
+        """Record a repair or an assumption, or with ``review`` or ``failed`` a reason to doubt the result."""
+        if (note := Note(text, quality)) not in self.remarks:
+            self.remarks.append(note)
+
+    def method(self, sentence: str) -> None:
+        """Add a step's sentence to the methods paragraph."""
+        if sentence not in self.methods:
+            self.methods.append(sentence)
+
+    @property
+    def quality(self) -> Quality:
+        """The worst verdict so far."""
+        verdicts = {note.quality for note in self.remarks}
+        return "failed" if "failed" in verdicts else "review" if "review" in verdicts else "ok"

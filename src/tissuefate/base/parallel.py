@@ -1,0 +1,47 @@
+"""Threads for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_this_thread = threading.local()
+
+
+def cores() -> int:
+    """The cores that this process may use: all that it is allowed on, or ``OMP_NUM_THREADS`` if that is fewer."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(allowed, int(asked))) if asked.isdigit() else allowed
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply ``function`` to each item on all cores, keeping the order. A nested call stays on its own thread."""
+    work = list(items)
+    if len(work) < 2 or cores() == 1 or getattr(_this_thread, "is_worker", False):
+        return [function(item) for item in work]
+    with (
+        ThreadpoolController().limit(limits=1),
+        ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool,
+    ):
+        return list(pool.map(function, work))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut ``range(count)`` into runs of at most ``size``."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a hot loop on first use, cached on disk. What it calls must share its file, or the cache goes stale."""
+    import numba
+
+    # NaN marks "not measured", so the fast-math flags that assume finite values are left off.
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})

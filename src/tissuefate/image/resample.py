@@ -1,0 +1,108 @@
+"""Moving values between grids: by lookup where the axes line up, and by interpolation where they don't."""
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.parallel import kernel, thread_map
+from .grid import Triple, apply_affine
+
+
+def reordered(values: Array, index_map: Array, shape: Triple) -> Array | None:
+    """A view of the last three axes on a grid that only permutes or flips them; None for any other grid."""
+    whole = np.rint(index_map)
+    steps = whole[:3, :3]
+    order = np.abs(steps).argmax(axis=0)
+    signs = steps[order, range(3)]
+    if not (
+        np.array_equal(steps.T @ steps, np.eye(3))
+        and tuple(np.array(values.shape[-3:])[order]) == shape
+        and np.array_equal(whole[order, 3], np.where(signs < 0, np.array(shape) - 1, 0))
+        and (np.abs(index_map - whole) @ np.append(shape, 1)).max() < 0.01
+    ):
+        return None
+    lead = values.ndim - 3
+    return np.flip(values.transpose(*range(lead), *(order + lead)), tuple(np.flatnonzero(signs < 0) + lead))
+
+
+def nearest(values: Array, index_map: Array, shape: Triple, outside: float) -> Array:
+    """The value of the voxel that holds each new voxel's centre."""
+    steps = index_map[:3, :3]
+    order = np.abs(steps).argmax(axis=0)
+    padded = np.pad(values, 1, constant_values=outside)
+    if np.count_nonzero(np.abs(steps) > 1e-6) == 3:
+        result = padded.transpose(order)
+        for axis in (2, 1, 0):
+            index = np.floor(steps[order[axis], axis] * np.arange(shape[axis]) + index_map[order[axis], 3] + 1.5)
+            result = result.take(index.astype(np.intp), axis=axis, mode="clip")
+        return result
+
+    def one_slice(number: int) -> Array:
+        index = np.floor(_slice_points(index_map, shape, number) + 1.5).astype(np.intp)
+        return padded[tuple(np.clip(index, 0, np.array(padded.shape) - 1).T)]
+
+    return np.stack(thread_map(one_slice, range(shape[0]))).reshape(shape)
+
+
+def linear(values: Array, index_map: Array, shape: Triple) -> Array:
+    """Trilinear interpolation; NaN outside the old grid."""
+    values = np.ascontiguousarray(values, dtype=np.float32)
+    slices = thread_map(lambda number: sample(values, _slice_points(index_map, shape, number)), range(shape[0]))
+    return np.stack(slices).reshape(shape)
+
+
+def sample(values: Array, points: Array, index_map: Array | None = None) -> Array:
+    """Trilinear values at points (n, 3), sent through ``index_map`` first.
+
+    An edge voxel reaches half a step past its centre. Beyond that the result is NaN.
+    """
+    result = np.empty(len(points), np.float32)
+    _trilinear(
+        np.ascontiguousarray(values, dtype=np.float32),
+        np.ascontiguousarray(points, dtype=np.float32),
+        np.ascontiguousarray(np.eye(4) if index_map is None else index_map, dtype=np.float64),
+        result,
+    )
+    return result
+
+
+def bin_mean(values: Array, factors: Triple) -> Array:
+    """The float32 mean of each block of a 3D array, as ``Grid.binned`` lays them out."""
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            along = np.moveaxis(values, axis, 0)
+            total = along[::factor].astype(np.float32)
+            for offset in range(1, factor):
+                part = along[offset::factor]
+                total[: len(part)] += part
+            total[:-1] *= np.float32(1 / factor)
+            total[-1] *= np.float32(1 / (len(along) - (len(total) - 1) * factor))
+            values = np.moveaxis(total, 0, axis)
+    return np.ascontiguousarray(values, dtype=np.float32)
+
+
+def _slice_points(index_map: Array, shape: Triple, number: int) -> Array:
+    rows, columns = np.indices(shape[1:]).reshape(2, -1)
+    return apply_affine(index_map, np.column_stack([np.full(rows.size, number), rows, columns]))
+
+
+@kernel
+def _trilinear(values: Array, points: Array, m: Array, result: Array) -> None:
+    nz, ny, nx = values.shape
+    for n in range(len(points)):
+        a, b, c = points[n, 0], points[n, 1], points[n, 2]
+        z = m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3]
+        y = m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3]
+        x = m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3]
+        if not (-0.5 <= z <= nz - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= x <= nx - 0.5):
+            result[n] = np.nan
+            continue
+        z, y, x = min(max(z, 0.0), nz - 1.0), min(max(y, 0.0), ny - 1.0), min(max(x, 0.0), nx - 1.0)
+        k, j, i = int(z), int(y), int(x)
+        z, y, x = z - k, y - j, x - i
+        # A neighbour with no weight isn't read, so its NaN doesn't spread.
+        k1, j1, i1 = k + (z > 1e-6), j + (y > 1e-6), i + (x > 1e-6)
+        low = (values[k, j, i] * (1 - x) + values[k, j, i1] * x) * (1 - y)
+        low += (values[k, j1, i] * (1 - x) + values[k, j1, i1] * x) * y
+        high = (values[k1, j, i] * (1 - x) + values[k1, j, i1] * x) * (1 - y)
+        high += (values[k1, j1, i] * (1 - x) + values[k1, j1, i1] * x) * y
+        result[n] = low * (1 - z) + high * z

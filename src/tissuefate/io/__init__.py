@@ -1,0 +1,1 @@
+"""DICOM, NIfTI and tables in and out: the only place that knows an outside format."""

@@ -1,0 +1,1 @@
+"""From a dynamic scan to perfusion maps."""

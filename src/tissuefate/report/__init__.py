@@ -1,0 +1,1 @@
+"""Pictures and pages. Nothing is measured here."""
