@@ -1,0 +1,130 @@
+"""One scan of a head onto another, by mutual information, with a score that tells whether it worked."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..base.notes import Note, Notes, Quality
+from ..base.parallel import thread_map
+from ..image import Image, Mask, Transform
+from .registration_metric import Match
+from .registration_quality import detail_agreement, spread_mm
+from .registration_search import all_turns, likely_turns, match_of, search
+from .registration_view import View
+
+Model = Literal["rigid", "similarity"]
+
+GOOD_SCORE, FAILED_SCORE = 0.35, 0.2
+_CLEARLY_BETTER = 0.08
+_SMALLEST_BRAIN_ML = 20.0
+
+
+@dataclass(frozen=True)
+class Registration:
+    """``transform`` takes the moving scan's world to the fixed one's.
+
+    ``score`` is how well fine detail inside the brain agrees, from 0 to 1, and ``mirrored_score`` the same with left
+    and right swapped. ``spread_mm`` is how far the answer moves when half of the head is left out. ``overlap`` is the
+    share of the thinner scan's brain that the other covers.
+    """
+
+    transform: Transform
+    score: float
+    mirrored_score: float
+    spread_mm: float
+    overlap: float
+
+    @property
+    def scale(self) -> float:
+        """The factor by which lengths grow."""
+        return float(np.cbrt(np.linalg.det(self.transform.matrix)))
+
+    @property
+    def turn_deg(self) -> float:
+        cosine = (np.trace(self.transform.matrix[:3, :3]) / self.scale - 1) / 2
+        return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+    @property
+    def doubts(self) -> list[Note]:
+        """Each reason not to trust the result."""
+        mirror_gain, growth = self.mirrored_score - self.score, self.scale - 1
+        # The mirror image is as good as a stranger's head of the same size, so it shows what chance would score.
+        like_a_stranger = abs(mirror_gain) < _CLEARLY_BETTER
+        low, very_low = (0.45, GOOD_SCORE) if like_a_stranger else (GOOD_SCORE, FAILED_SCORE)
+        # Each row: what was measured (more is worse), the limits for "review" and "failed", and what to say.
+        checks = [
+            (-self.score, -low, -very_low, f"the brains agree poorly (score {self.score:.2f}), as two people's would"),
+            (self.spread_mm, 2.0, 5.0, f"parts of the head disagree about the alignment by {self.spread_mm:.1f} mm"),
+            (-self.overlap, -0.5, -0.2, f"only {self.overlap:.0%} of the thinner scan overlaps the other"),
+            (abs(growth), 0.04, 0.15, f"the two heads differ in size by {growth:+.0%}"),
+            (
+                mirror_gain * (self.mirrored_score > GOOD_SCORE),
+                _CLEARLY_BETTER,
+                _CLEARLY_BETTER,
+                "the scans fit better with left and right swapped, so one header is probably wrong",
+            ),
+        ]
+        return [
+            Note(f"Check the registration: {text}.", "failed" if value > failed else "review")
+            for value, review, failed, text in checks
+            if value > review
+        ]
+
+    @property
+    def verdict(self) -> Quality:
+        return Notes(self.doubts).quality
+
+
+class _Fit(NamedTuple):
+    score: float
+    overlap: float
+    pose: Array
+    match: Match
+
+
+def register(
+    moving: Image,
+    fixed: Image,
+    *,
+    model: Model = "rigid",
+    moving_brain: Mask | None = None,
+    fixed_brain: Mask | None = None,
+) -> Registration:
+    """Align two CT or MR images of one head. Either may be a slab, and their coordinates needn't be related.
+
+    The result is the same on every run. Brain masks, where the caller has them, replace the ones found here.
+    """
+    if model not in get_args(Model):
+        raise InputError(f"The model {model!r} isn't known. Choose one of: {', '.join(get_args(Model))}.")
+    views = thread_map(lambda pair: View.of(*pair), [(moving, moving_brain), (fixed, fixed_brain)])
+    for name, view in zip(("moving", "fixed"), views, strict=True):
+        if view.brain.volume_ml < _SMALLEST_BRAIN_ML or min(view.brain.grid.shape) < 2:
+            raise InputError(
+                f"The {name} image shows no brain in two or more slices. Give a CT or MR image of the head, "
+                "and check its voxel sizes."
+            )
+    # Points come from the scan that covers less, so that nearly all of them have somewhere to land.
+    moving_is_slab = views[0].brain.volume_ml < 0.8 * views[1].brain.volume_ml
+    slab, head = views if moving_is_slab else views[::-1]
+
+    best, mirrored = thread_map(lambda view: _fit(slab, view, likely_turns(), model), [head, head.mirrored()])
+    if max(best.score, mirrored.score) < GOOD_SCORE + _CLEARLY_BETTER or mirrored.score > best.score + _CLEARLY_BETTER:
+        # A header can be wrong about which way is up or forward.
+        second, mirrored_second = thread_map(lambda view: _fit(slab, view, all_turns(), model), [head, head.mirrored()])
+        best = second if second.score > max(best.score + _CLEARLY_BETTER, FAILED_SCORE) else best
+        mirrored = max(mirrored, mirrored_second, key=lambda fit: fit.score)
+    transform = Transform(best.pose if moving_is_slab else np.linalg.inv(best.pose), "moving", "fixed")
+    return Registration(transform, best.score, mirrored.score, spread_mm(best.match, best.pose), best.overlap)
+
+
+def _fit(slab: View, head: View, turns: Array, model: Model) -> _Fit:
+    pose = search(slab, head, turns, keep=1)[0]
+    sliced = head.in_slices_of(slab.shades.grid, pose)
+    match = match_of(slab.shades, slab.surroundings, sliced, 40_000, 32, on_slices=sliced is not head.shades)
+    pose = match.climb(pose[None], model, step_mm=1.0, rounds=40)[0]
+    seen = sliced.resampled_to(slab.shades.grid, Transform(pose, "slab", "head").inverse())
+    overlap = (slab.brain & seen.measured()).count / slab.brain.count
+    return _Fit(detail_agreement(slab.shades, seen, slab.brain), overlap, pose, match)

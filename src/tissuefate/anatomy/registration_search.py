@@ -1,0 +1,81 @@
+"""Finding a slab in a head with no first guess: thousands of poses are tried, and the best refined scale by scale."""
+
+from itertools import product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..base.arrays import Array
+from ..base.parallel import blocks, thread_map
+from ..image import Image, Mask
+from .registration_metric import Match
+from .registration_view import View, scatter
+
+_LEVEL_STEP_MM = 8.0
+
+
+def likely_turns() -> Array:
+    """Rotations (k, 3, 3) by which a head can differ between two scans whose axes are labelled rightly."""
+    angles = list(product(range(-42, 43, 14), (-16, 0, 16), range(-48, 49, 16)))
+    return Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+
+
+def all_turns() -> Array:
+    """Rotations that cover every orientation, about 20° apart."""
+    return Rotation.from_quat(np.random.default_rng(0).normal(size=(2000, 4))).as_matrix()
+
+
+def match_of(slab: Image, region: Mask, head: Image, count: int, bins: int, *, on_slices: bool = False) -> Match:
+    """``count`` points of ``slab`` within ``region``, to be found in ``head``."""
+    points = scatter(region, count, on_slices=on_slices)
+    shades = slab.at(points)
+    known = np.isfinite(shades)
+    return Match(points[known], shades[known], head, bins)
+
+
+def search(slab: View, head: View, turns: Array, keep: int) -> Array:
+    """Up to ``keep`` distinct rigid poses (k, 4, 4) from the slab's world to the head's, best first."""
+    region = slab.surroundings
+    coarse_slab, coarse_head = slab.blurred(3.0), head.blurred(3.0)
+    glance = match_of(coarse_slab, region, coarse_head, 500, 6)
+    poses = _starts(slab.brain, head.brain, turns)
+    merit = np.concatenate(thread_map(lambda part: glance.merit(poses[part]), blocks(len(poses), 256)))
+    poses = poses[np.argsort(-merit, kind="stable")[: len(turns) // 8 + 100]]
+    poses = _best(match_of(coarse_slab, region, coarse_head, 1200, 10), poses, step_mm=4.0, rounds=20, keep=16)
+    closer = match_of(slab.blurred(1.5), region, head.blurred(1.5), 6000, 16)
+    return _best(closer, poses, step_mm=2.0, rounds=25, keep=keep)
+
+
+def _best(match: Match, poses: Array, step_mm: float, rounds: int, keep: int) -> Array:
+    halves = blocks(len(poses), -(-len(poses) // 2))
+    poses = np.concatenate(thread_map(lambda part: match.climb(poses[part], "rigid", step_mm, rounds), halves))
+    poses = poses[np.argsort(-match.merit(poses), kind="stable")]
+    chosen: list[Array] = []
+    while len(poses) and len(chosen) < keep:
+        chosen.append(poses[0])
+        poses = poses[match.apart_mm(poses, poses[0]) > step_mm]
+    return np.array(chosen)
+
+
+def _starts(slab: Mask, head: Mask, turns: Array) -> Array:
+    """For each turn and each level of the head, the pose that centres the slab on the brain's section there."""
+    slab_points, head_points = scatter(slab, 2000), scatter(head, 4000)
+    centre = slab_points.mean(axis=0)
+    normal = np.linalg.eigh(np.cov(slab_points.T))[1][:, 0]
+    half_mm = max(np.percentile(np.abs((slab_points - centre) @ normal), 98), _LEVEL_STEP_MM)
+    middle = head_points.mean(axis=0)
+    head_points -= middle
+    levels = _LEVEL_STEP_MM * np.arange(-9, 10)
+    poses = []
+    for turn in turns:
+        axis = turn @ normal
+        section = (np.abs(head_points @ axis - levels[:, None]) < half_mm).astype(float)
+        sizes = section.sum(axis=1)
+        # A section with far less brain than the slab holds can't be where the slab was.
+        possible = sizes >= 0.6 * min(sizes.max(), len(head_points) * slab.volume_ml / head.volume_ml)
+        centres = section[possible] @ head_points / np.maximum(sizes[possible, None], 1)
+        centres += (levels[possible] - centres @ axis)[:, None] * axis
+        stack = np.tile(np.eye(4), (len(centres), 1, 1))
+        stack[:, :3, :3], stack[:, :3, 3] = turn, middle + centres - turn @ centre
+        poses.append(stack)
+    return np.concatenate(poses)
