@@ -1,0 +1,130 @@
+"""Columns of numbers in text files: frame times and artery curves."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_TIME = re.compile(r"time|^t\b|^t_|^sec|^s$", re.IGNORECASE)
+_ARTERY = re.compile(r"arter|aif", re.IGNORECASE)
+_COUNTER = re.compile(r"(frame|index|n|no|#|)", re.IGNORECASE)
+_UNITS_S = {r"ms|msec|milliseconds?": 1e-3, r"min|minutes?": 60.0}
+_LARGEST_BYTES = 1_000_000
+
+
+def read_frame_times(path: str | Path) -> list[float]:
+    """The time of each frame in seconds: the only column, the one headed "time", or the one beside frame numbers."""
+    names, table = _read_table(Path(path))
+    column = _named(names, _TIME)
+    if column is None:
+        counts = table.shape[1] == 2 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all()
+        if table.shape[1] > 1 and not counts:
+            raise InputError(f"{path}: it isn't clear which column holds the times. Head it time_s.")
+        column = table.shape[1] - 1
+    return _seconds(Path(path), names[column], table[:, column]).tolist()
+
+
+def read_curve(path: str | Path) -> tuple[Array | None, Array]:
+    """The times in seconds, or None if there are only values, and the artery's values."""
+    names, table = _read_table(Path(path))
+    time, artery = _named(names, _TIME), _named(names, _ARTERY)
+    others = [n for n, name in enumerate(names) if n != time and not (any(names) and _COUNTER.fullmatch(name))]
+    if time is None and len(others) == 2 and artery != others[0]:
+        time = others.pop(0)
+    if artery is None or artery == time:
+        if len(others) != 1:
+            raise InputError(
+                f"{path}: it isn't clear which column holds the curve. Head the columns time_s and artery."
+            )
+        artery = others[0]
+    values = _finite(Path(path), table[:, artery])
+    return None if time is None else _seconds(Path(path), names[time], table[:, time]), values
+
+
+def write_curves(path: str | Path, columns: dict[str, Array]) -> None:
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([f"{value:.7g}" for value in row] for row in zip(*columns.values(), strict=True))
+
+
+def _named(names: list[str], pattern: re.Pattern[str]) -> int | None:
+    return next((column for column, name in enumerate(names) if pattern.search(name)), None)
+
+
+def _finite(path: Path, values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise InputError(f"{path}: value {np.isfinite(values).argmin() + 1} of a column isn't a number. Fill it in.")
+    return values
+
+
+def _seconds(path: Path, name: str, values: Array) -> Array:
+    if not (rises := np.diff(_finite(path, values)) > 0).all():
+        at = int(rises.argmin())
+        raise InputError(f"{path}: the times must rise, but {values[at + 1]:g} follows {values[at]:g}. Correct them.")
+    words = re.findall(r"[a-z]+", name.lower())
+    return values * next((s for unit, s in _UNITS_S.items() if any(re.fullmatch(unit, word) for word in words)), 1.0)
+
+
+def _read_table(path: Path) -> tuple[list[str], Array]:
+    """Each column's heading, empty if there is none, and the numbers below."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_LARGEST_BYTES).replace("−", "-")
+    except OSError as error:
+        raise InputError(f"{path}: this can't be read ({error.strerror}). Check the path.") from error
+    if "\0" in text or len(text) == _LARGEST_BYTES:
+        raise InputError(f"{path}: this isn't a short text file of numbers. Save it as CSV in UTF-8.")
+    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"\xa0') and line[0] != "#"}
+    delimiter = _delimiter(path, list(lines.values()))
+    rows = {n: _cells(line, delimiter) for n, line in lines.items()}
+    first = next((n for n, row in rows.items() if any(row) and all(map(_NUMBER.fullmatch, filter(None, row)))), None)
+    if first is None:
+        raise InputError(f"{path}: there are no rows of numbers here. Give one row for each frame.")
+    body = {n: row for n, row in rows.items() if n >= first}
+    used = sorted({column for row in body.values() for column, cell in enumerate(row) if cell})
+    header = next((row for n, row in reversed(rows.items()) if n < first), [])
+    if any(map(_NUMBER.fullmatch, header)):
+        body = {max(n for n in rows if n < first): header, **body}
+    for n, row in body.items():
+        row += [""] * (used[-1] + 1 - len(row))
+        if (bad := next((row[column] for column in used if not _NUMBER.fullmatch(row[column])), None)) is not None:
+            raise InputError(
+                f"{path}, line {n}: {repr(bad[:40]) if bad else 'an empty cell'} isn't a number. Correct it."
+            )
+    table = np.array([[float(row[column].replace(",", ".")) for column in used] for row in body.values()])
+    if len(table) == 1:
+        return [""], table.T
+    return [header[column] if len(header) > used[-1] else "" for column in used], table
+
+
+def _delimiter(path: Path, lines: list[str]) -> str | None:
+    """What parts the cells; None for spaces. A comma may instead be the decimal mark of a single column."""
+    data = [re.sub(r'"[^"]*"', "0", line).strip() for line in lines if re.match(r'[\s,;|"]*[-+.]?\d', line)]
+    for mark in ";\t|":
+        if any(mark in line for line in data):
+            return mark
+    if any(re.search(r"\d\s+[-+.\d]", line) for line in data):
+        return None
+    if len(data) < 2 or not all(re.fullmatch(r"[-+]?\d+(,\d+)?", line) for line in data):
+        return ","
+    headings = [line for line in lines[: len(lines) - len(data)] if line.strip()][-1:]
+    with_comma = sum("," in line for line in data)
+    if not with_comma or any("," in line.strip(", ") for line in headings):
+        return ","
+    if headings or with_comma < len(data):
+        return ";"
+    raise InputError(
+        f"{path}: {data[1]!r} could be two whole numbers or one with a decimal comma. "
+        "Add a first line that names the columns, such as time_s,artery or time_s."
+    )
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    cells = line.split() if delimiter is None else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip().strip("\"'") for cell in cells]

@@ -1,0 +1,112 @@
+"""Compressed frames, decoded in other processes: gdcm holds the GIL, and can abort on damaged data."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
+from typing import IO, Any, NamedTuple
+
+from ...base.arrays import Array
+from ...base.parallel import cores
+
+_RLE = "1.2.840.10008.1.2.5"
+_PATIENCE_S = 60
+
+
+class Layout(NamedTuple):
+    """How a file stores its pixels."""
+
+    syntax: str
+    is_compressed: bool
+    frames: int
+    rows: int
+    columns: int
+    dtype: str
+    bits_stored: int
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.rows * self.columns * int(self.dtype[2:])
+
+
+Job = tuple[Layout, bytes]
+
+
+def compressed_frames(file: IO[bytes], layout: Layout) -> Iterator[bytes]:
+    """Each frame's bytes from a file at the start of its pixels, ending early if it is damaged."""
+    from pydicom.encaps import generate_frames
+
+    with suppress(Exception):
+        yield from generate_frames(file, number_of_frames=layout.frames)
+
+
+class Decoders:
+    """One process for each core, replaced whenever one of them dies or hangs."""
+
+    def __init__(self) -> None:
+        self._pool: Any = None
+
+    def decode(self, jobs: list[Job]) -> list[Array | None]:
+        """The stored values of each frame, or None for a damaged one."""
+        # Unlike multiprocessing, loky doesn't run the user's script again in each worker.
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        self._pool = self._pool or ProcessPoolExecutor(cores(), initializer=_silence, env={"OMP_NUM_THREADS": "1"})
+        results: list[Array | None] = []
+        try:
+            for future in [self._pool.submit(_decode, job) for job in jobs]:
+                results.append(future.result(_PATIENCE_S))
+        except (BrokenExecutor, TimeoutError):
+            self.close()
+            # Any frame that was under way may be to blame, so those are tried alone.
+            rest = jobs[len(results) :]
+            if len(jobs) == 1:
+                return [None]
+            for job in rest[: 2 * cores()]:
+                results += self.decode([job])
+            results += self.decode(rest[2 * cores() :])
+        return results
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+
+
+@contextmanager
+def decoders() -> Iterator[Decoders]:
+    pool = Decoders()
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+def _silence() -> None:
+    """Keep the codecs' complaints and crash dumps off the terminal. A damaged frame is reported as a note."""
+    warnings.simplefilter("ignore")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+def _decode(job: Job) -> Array | None:
+    from pydicom.encaps import encapsulate
+    from pydicom.pixels.decoders.base import get_decoder
+
+    layout, data = job
+    # A JPEG decoder paints grey over whatever is cut off, so the end-of-image marker has to be there.
+    if layout.syntax != _RLE and b"\xff\xd9" not in data[-16:]:
+        return None
+    options: dict[str, Any] = {
+        "rows": layout.rows,
+        "columns": layout.columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": 1,
+        "photometric_interpretation": "MONOCHROME2",
+        "pixel_representation": int(layout.dtype[1] == "i"),
+        "bits_allocated": 8 * int(layout.dtype[2:]),
+        "bits_stored": layout.bits_stored,
+    }
+    with suppress(Exception):
+        return get_decoder(layout.syntax).as_array(encapsulate([data]), raw=True, **options)[0]
+    return None

@@ -1,0 +1,288 @@
+"""One row for each 2D image, whether it is a classic file, a frame of an enhanced one or a tile of a mosaic."""
+
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.errors import InputError
+from ..limits import MAX_IMAGES, check_limit
+from . import tags, vendors
+from .decode import Layout
+from .elements import UNDEFINED, Elements, Header, read_header
+from .members import UNREADABLE, Member
+
+IMAGE, MAP, SCOUT, COLOUR, UNPLACED = "image", "computed map", "scout", "colour picture", "picture with no position"
+PHASE, BARE_MOSAIC = "phase image", "Siemens mosaic whose private tags were removed"
+MAP_WORDS = re.compile(r"(?<![A-Z])(R?CB[FV]|R?MTT|TT[PD]|TMAX|E?ADC|FA|EXP)(?![A-Z])")
+_CLOCK = re.compile(r"(\d\d):?(\d\d):?(\d\d(?:\.\d*)?)")
+
+
+class Kind(NamedTuple):
+    """What the images of one acquisition share."""
+
+    role: str
+    modality: str
+    study: str
+    shape: tuple[int, int]
+    orientation: tuple[float, ...]
+    spacing_mm: tuple[float, ...]
+    echo_time_ms: float | None
+
+
+class Clocks(NamedTuple):
+    """Seconds: since midnight for ``acquired`` and ``content``, and into the series for the others."""
+
+    acquired: float | None
+    offset: float | None
+    private: float | None
+    trigger: float | None
+    content: float | None
+
+
+class Counters(NamedTuple):
+    temporal: float | None
+    acquisition: float | None
+    instance: float | None
+    series: float | None
+    in_file: int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Source:
+    """What a file's frames share. ``protocol`` tells apart reconstructions that have the same geometry."""
+
+    member: Member
+    layout: Layout
+    pixel_offset: int
+    series_uid: str
+    instance_uid: str
+    description: str
+    is_derived: bool
+    is_lossy: bool
+    protocol: tuple[object, ...]
+    padding: tuple[float, float] | None
+    slice_step_mm: float | None
+    echo_planar_step_s: float | None
+    field_strength_t: float | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Frame:
+    """``position`` is in DICOM's LPS. A mosaic's ``tile`` has its top and left there, and is ``delay_s`` late."""
+
+    source: Source
+    kind: Kind
+    position: tuple[float, ...]
+    clocks: Clocks
+    counters: Counters
+    slope: float
+    intercept: float
+    b_value: float | None
+    is_whole: bool
+    tile: tuple[int, int] = (0, 0)
+    delay_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Table:
+    """The frames of an export, and how many files gave none, by the reason."""
+
+    frames: list[Frame]
+    skipped: Counter[str]
+
+
+def read_table(where: Path, members: list[Member]) -> Table:
+    table = Table([], Counter())
+    ids, names = set(), set()
+    for member in members:
+        try:
+            header = read_header(member)
+            if header is None or header.pixel_tag not in (tags.PIXELS, tags.FLOAT_PIXELS, tags.DOUBLE_PIXELS):
+                lost_pixels = header is not None and tags.ROWS in header.elements
+                table.skipped["not DICOM" if header is None else "damaged" if lost_pixels else "without an image"] += 1
+                continue
+            count = int(header.elements.number(tags.NUMBER_OF_FRAMES) or 1)
+            check_limit(where, len(table.frames) + count, MAX_IMAGES, "images or more")
+            frames = list(_frames(member, header, count))
+        except InputError:
+            raise
+        except (*UNREADABLE, struct.error, RecursionError):
+            table.skipped["damaged"] += 1
+            continue
+        table.frames.extend(frames)
+        ids.add(header.elements.text(tags.PATIENT_ID))
+        names.add(header.elements.text(tags.PATIENT_NAME))
+    patients = max(len(ids - {""}), len({re.sub(r"[\s^=,.]", "", name.upper()) for name in names} - {""}))
+    if patients > 1:
+        raise InputError(f"{where}: this holds images of {patients} patients. Give each patient a folder of their own.")
+    return table
+
+
+def _frames(member: Member, header: Header, count: int) -> Iterator[Frame]:
+    shared = header.elements
+    for item in shared.items_of(tags.SHARED_GROUPS):
+        shared = _with_groups(shared, item)
+    per_frame = shared.items_of(tags.PER_FRAME_GROUPS)
+    if per_frame and len(per_frame) != count:
+        raise ValueError("The functional groups don't match the frames.")
+    source = None
+    # Without functional groups only the first frame has a position, so the file is listed once and never analysed.
+    for index, item in enumerate(per_frame or [Elements()]):
+        data = _with_groups(shared, item) if item else shared
+        source = source or _source(member, header, data)
+        is_whole = (
+            header.pixel_length == UNDEFINED
+            or min(header.pixel_length, header.size - header.pixel_offset) >= (index + 1) * source.layout.frame_bytes
+        )
+        frame = _frame(source, data, index, is_whole, is_placed=bool(per_frame) or count == 1)
+        if frame.kind.role in (IMAGE, MAP) and b"MOSAIC" in data.raw(tags.IMAGE_TYPE):
+            yield from _tiles(frame, data)
+        else:
+            yield frame
+
+
+def _with_groups(data: Elements, groups: Elements) -> Elements:
+    """The data set that a classic file would have: the functional groups' contents, laid over the rest."""
+    merged = Elements(data)
+    merged.order = data.order
+    for tag in tags.GROUPS:
+        if tag in groups:
+            for item in groups.items_of(tag):
+                merged.update(item)
+    return merged
+
+
+def _source(member: Member, header: Header, data: Elements) -> Source:
+    rows, columns, bits = (int(data.binary(tag, "H") or 0) for tag in (tags.ROWS, tags.COLUMNS, tags.BITS_ALLOCATED))
+    if not (rows and columns and bits):
+        raise ValueError("The image has no size.")
+    is_signed = bool(data.binary(tags.PIXEL_REPRESENTATION, "H"))
+    layout = Layout(
+        header.syntax,
+        header.pixel_length == UNDEFINED,
+        int(data.number(tags.NUMBER_OF_FRAMES) or 1),
+        rows,
+        columns,
+        f"{data.order}{'f' if header.pixel_tag != tags.PIXELS else 'i' if is_signed else 'u'}{bits // 8}",
+        min(int(data.binary(tags.BITS_STORED, "H") or bits), bits),
+    )
+    code = "h" if is_signed else "H"
+    padding = data.binaries(tags.PADDING_VALUE, code) + data.binaries(tags.PADDING_RANGE_LIMIT, code)
+    is_echo_planar = (
+        b"EP" in data.raw(tags.SCANNING_SEQUENCE)
+        or b"MOSAIC" in data.raw(tags.IMAGE_TYPE)
+        or data.text(tags.ECHO_PLANAR) == "YES"
+    )
+    repetition_ms = data.number(tags.REPETITION_TIME) if is_echo_planar else None
+    thickness_mm, is_derived = data.number(tags.SLICE_THICKNESS), data.raw(tags.IMAGE_TYPE).startswith(b"DERIVED")
+    return Source(
+        member,
+        layout,
+        header.pixel_offset,
+        series_uid=data.text(tags.SERIES_INSTANCE),
+        instance_uid=data.text(tags.SOP_INSTANCE),
+        description=data.text(tags.SERIES_DESCRIPTION),
+        is_derived=is_derived,
+        is_lossy=data.text(tags.LOSSY_COMPRESSION) == "01",
+        protocol=(is_derived, thickness_mm, data.text(tags.CONVOLUTION_KERNEL)),
+        padding=(min(padding), max(padding)) if padding else None,
+        slice_step_mm=abs(data.number(tags.SPACING_BETWEEN_SLICES) or 0) or thickness_mm,
+        echo_planar_step_s=repetition_ms / 1000 if repetition_ms else None,
+        field_strength_t=data.number(tags.FIELD_STRENGTH),
+    )
+
+
+def _frame(source: Source, data: Elements, index: int, is_whole: bool, is_placed: bool) -> Frame:
+    modality, layout = data.text(tags.MODALITY).upper(), source.layout
+    position, orientation, spacing = map(data.numbers, (tags.POSITION, tags.ORIENTATION, tags.PIXEL_SPACING))
+    if data.binary(tags.SAMPLES_PER_PIXEL, "H") == 3 or b"PALETTE" in data.raw(tags.PHOTOMETRIC_INTERPRETATION):
+        role = COLOUR
+    elif is_placed and len(position) == 3 and max(map(abs, position)) < 1e5 and _is_plane(orientation, spacing):
+        role = _role(data.text(tags.FRAME_TYPE) or data.text(tags.IMAGE_TYPE))
+    else:
+        role = SCOUT if b"LOCALIZER" in data.raw(tags.IMAGE_TYPE) else UNPLACED
+        position = orientation = spacing = ()
+    if role in (IMAGE, MAP) and layout.dtype[1:] not in ("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"):
+        raise ValueError("The pixels have no known type.")
+    slope, intercept = data.number(tags.RESCALE_SLOPE), data.number(tags.RESCALE_INTERCEPT)
+    if intercept is None and data.text(tags.RESCALE_INTERCEPT):
+        raise ValueError("The intercept isn't a number.")
+    is_mr = modality == "MR"
+    echo_ms = (data.number(tags.ECHO_TIME) or data.binary(tags.EFFECTIVE_ECHO_TIME, "d")) if is_mr else None
+    trigger_ms = data.number(tags.TRIGGER_TIME)
+    return Frame(
+        source,
+        Kind(
+            role, modality, data.text(tags.STUDY_INSTANCE), (layout.rows, layout.columns), orientation, spacing, echo_ms
+        ),
+        position,
+        Clocks(
+            _time_of_day(
+                data.text(tags.FRAME_ACQUISITION_DATE_TIME)[8:]
+                or data.text(tags.FRAME_REFERENCE_DATE_TIME)[8:]
+                or max(data.text(tags.ACQUISITION_TIME), data.text(tags.ACQUISITION_DATE_TIME)[8:], key=_precision)
+            ),
+            data.binary(tags.TEMPORAL_POSITION_TIME_OFFSET, "d"),
+            vendors.private_clock_s(data, modality),
+            None if trigger_ms is None else trigger_ms / 1000,
+            _time_of_day(data.text(tags.CONTENT_TIME)),
+        ),
+        Counters(
+            data.binary(tags.TEMPORAL_POSITION_INDEX, "I") or data.number(tags.TEMPORAL_POSITION_IDENTIFIER),
+            data.binary(tags.FRAME_ACQUISITION_NUMBER, "H") or data.number(tags.ACQUISITION_NUMBER),
+            data.number(tags.INSTANCE_NUMBER),
+            data.number(tags.SERIES_NUMBER),
+            index,
+        ),
+        slope or 1.0,
+        intercept or 0.0,
+        vendors.b_value(data) if is_mr else None,
+        is_whole,
+    )
+
+
+def _tiles(frame: Frame, data: Elements) -> Iterator[Frame]:
+    rows, columns = frame.kind.shape
+    layout = vendors.mosaic(data, (rows, columns), frame.kind.orientation)
+    if layout is None:
+        yield replace(frame, kind=frame.kind._replace(role=BARE_MOSAIC))
+        return
+    kind = frame.kind._replace(shape=(rows // layout.across, columns // layout.across))
+    for number, position in enumerate(layout.positions.tolist()):
+        tile = number // layout.across * kind.shape[0], number % layout.across * kind.shape[1]
+        delay_s = 0.0 if layout.delays_s is None else float(layout.delays_s[number])
+        yield replace(frame, kind=kind, position=tuple(position), tile=tile, delay_s=delay_s)
+
+
+@lru_cache(maxsize=256)
+def _role(image_type: str) -> str:
+    words = image_type.upper().split("\\")[2:]
+    if "LOCALIZER" in words:
+        return SCOUT
+    if {"P", "PHASE"}.intersection(words):
+        return PHASE
+    return MAP if MAP_WORDS.search(" ".join(words)) else IMAGE
+
+
+@lru_cache(maxsize=256)
+def _is_plane(orientation: tuple[float, ...], spacing: tuple[float, ...]) -> bool:
+    if len(orientation) != 6 or len(spacing) != 2 or min(spacing) <= 0 or max(map(abs, orientation)) > 1.1:
+        return False
+    cosines = np.reshape(orientation, (2, 3))
+    return np.allclose(cosines @ cosines.T, np.eye(2), atol=0.03)
+
+
+def _precision(text: str) -> int:
+    return len(match[0]) if (match := _CLOCK.match(text)) else 0
+
+
+def _time_of_day(text: str) -> float | None:
+    match = _CLOCK.match(text)
+    return int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3]) if match else None

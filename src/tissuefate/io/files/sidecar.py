@@ -1,0 +1,53 @@
+"""The files that BIDS puts beside an image: its JSON sidecar and its b-values."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...base.arrays import Array
+from ...base.errors import InputError
+from .stored import reading
+
+
+def beside(path: Path, ending: str) -> Path:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix(ending)
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    path: Path
+    fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, image: Path) -> "Sidecar":
+        """The image's sidecar, with no fields if there is none."""
+        path = beside(image, ".json")
+        with reading(path, "a JSON object"):
+            return cls(path, {**json.loads(path.read_bytes())} if path.is_file() else {})
+
+    def numbers(self, key: str, shape: tuple[int, ...]) -> Array | None:
+        if self.fields.get(key) in (None, "n/a", []):
+            return None
+        try:
+            values = np.array(self.fields[key], float)
+        except (ValueError, TypeError):
+            values = np.array(np.nan)
+        if values.size != np.prod(shape) or not np.isfinite(values).all():
+            wanted = f"{' x '.join(map(str, shape))} numbers to fit the image" if shape else "one number"
+            raise InputError(f"{self.path}: {key} should hold {wanted}. Correct it, or remove it.")
+        return values.reshape(shape)
+
+    def number(self, key: str) -> float | None:
+        value = self.numbers(key, ())
+        return None if value is None else float(value)
+
+
+def read_b_values(image: Path) -> list[float] | None:
+    for path in (beside(image, ".bval"), beside(image, ".bvals")):
+        if path.is_file():
+            with reading(path, "a list of b-values"):
+                return [float(word) for word in path.read_text("utf-8-sig").replace(",", " ").split()]
+    return None

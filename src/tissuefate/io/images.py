@@ -1,0 +1,28 @@
+"""Three-dimensional images in and out."""
+
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Image
+from .dicom.read import read_dicom_image
+from .files import is_image_file, open_file
+from .files.write import write_image, write_labels, write_series
+from .masks import read_mask
+from .values import measured
+
+__all__ = ["read_image", "read_mask", "write_image", "write_labels", "write_series"]
+
+
+def read_image(path: str | Path, notes: Notes, *, series: int | None = None) -> Image:
+    """Read NIfTI, NRRD, MHA or a DICOM series on its own grid. Sheared or uneven DICOM is made orthogonal and even."""
+    path = Path(path)
+    if not is_image_file(path):
+        return read_dicom_image(path, notes, series)
+    stored = open_file(path, notes)
+    if stored.frames > 1:
+        raise InputError(
+            f"{path}: this holds {stored.frames} volumes, where one is needed. Save the one that you mean."
+        )
+    (values,) = stored.volumes()
+    return Image(measured(values), stored.grid)

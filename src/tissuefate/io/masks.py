@@ -1,0 +1,105 @@
+"""Masks, whatever number they hold for "inside" and whatever grid they were drawn on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..base.arrays import Array, Bools
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Grid, Mask
+from .files import ENDINGS, is_image_file, open_file
+from .files.stored import Stored
+
+_MOST_LABELS = 32
+
+
+def split_selector(spec: str | Path) -> tuple[Path, str | None]:
+    """The file and what follows its colon. A drive letter's colon and one inside a name are left alone."""
+    text = str(spec)
+    for colon, character in enumerate(text):
+        if character == ":" and text[:colon].lower().endswith(ENDINGS):
+            return Path(text[:colon]), text[colon + 1 :]
+    return Path(text), None
+
+
+def read_mask(spec: str | Path, grid: Grid | None, notes: Notes) -> Mask:
+    """Read ``file``, ``file:2``, ``file:1+2`` or ``file.seg.nrrd:Core`` onto ``grid``, or with None onto its own."""
+    path, selector = split_selector(spec)
+    if not is_image_file(path):
+        raise InputError(f"{path}: a mask must be a NIfTI, NRRD or MHA file. Convert it to one of these.")
+    stored = open_file(path, notes)
+    mask = Mask(_segments(stored, selector) if stored.segments else _labels(stored, selector), stored.grid)
+    return mask if grid is None or grid.matches(mask.grid) else _aligned(stored, mask, grid, notes)
+
+
+def _segments(stored: Stored, selector: str | None) -> Bools:
+    segments = stored.segments
+    listing = f"The segments are {', '.join(segments)}. Choose one, as in {stored.path.name}:{next(iter(segments))}."
+    if selector is None and len(segments) > 1:
+        raise InputError(f"{stored.path}: this file holds several segments. {listing}")
+    layers = list(stored.volumes())
+    inside = np.zeros(stored.grid.shape, bool)
+    for word in segments if selector is None else [selector] if selector in segments else selector.split("+"):
+        found = [segments[word]] if word in segments else []
+        found = found or [place for name, place in segments.items() if name.lower() == word.strip().lower()]
+        found = found or [place for place in segments.values() if str(place[1]) == word.strip()]
+        if len(found) != 1 or found[0][0] not in range(len(layers)):
+            raise InputError(f"{stored.path}: {word!r} doesn't name one segment. {listing}")
+        inside |= layers[found[0][0]] == found[0][1]
+    return inside
+
+
+def _labels(stored: Stored, selector: str | None) -> Bools:
+    path = stored.path
+    if stored.frames > 1:
+        raise InputError(f"{path}: this holds {stored.frames} volumes, and a mask is one. Save the one that you mean.")
+    (values,) = stored.volumes()
+    values = _without_scaling_error(np.nan_to_num(values, posinf=0, neginf=0))
+    labels = np.unique(values[values != 0])
+    whole = np.array_equal(labels, np.rint(labels))
+    # Scaling to 8 or 16 bits and back leaves "inside" at several close values. Real labels are small whole numbers.
+    one_label = len(labels) < 2 or (np.ptp(labels.astype(float)) < 0.02 * labels[-1] and (not whole or labels[0] > 250))
+    if not one_label and (not whole or (selector is None and len(labels) > _MOST_LABELS)):
+        raise InputError(
+            f"{path}: this is a continuous image with {len(labels):,} values, not a mask. Threshold it first."
+        )
+    if (selector is None and one_label) or not len(labels):
+        return values != 0
+    listing = (
+        f"Its labels are {', '.join(f'{label:g}' for label in labels[:_MOST_LABELS])}. "
+        f"Choose among them, as in {path.name}:{labels[0]:g} or, for several, {path.name}:1+2."
+    )
+    if selector is None:
+        raise InputError(f"{path}: this mask holds several labels. {listing}")
+    words = [word.strip() for word in selector.split("+")]
+    if not all(word.isdecimal() for word in words) or not np.isin(wanted := list(map(float, words)), labels).any():
+        raise InputError(f"{path}: this mask has no label {selector!r}. {listing}")
+    return np.isin(values, wanted)
+
+
+def _without_scaling_error(values: Array) -> Array:
+    """Undo the rounding that a NIfTI slope and intercept leave on zero and on whole labels."""
+    if values.dtype.kind != "f":
+        return values
+    whole, peak = np.rint(values), np.abs(values).max()
+    return np.where(np.abs(values - whole) < 0.005 * min(peak, 4), whole, values)
+
+
+def _aligned(stored: Stored, mask: Mask, grid: Grid, notes: Notes) -> Mask:
+    if grid.axial().matches(mask.grid.axial()):
+        return mask.resampled_to(grid)
+    covered = ~Mask.empty(grid)
+    inside = (mask & covered.resampled_to(mask.grid)).volume_ml
+    overlaps = inside > 0 if mask.count else (~mask).resampled_to(grid).count > 0
+    if not overlaps:
+        raise InputError(
+            f"{stored.path}: this mask doesn't overlap the image in world coordinates. "
+            "Check that it belongs to this scan, or align it with `tissuefate register`."
+        )
+    notes.add("A mask on another grid was aligned through world coordinates.")
+    if not stored.side_is_known:
+        notes.add("A mask on another grid has no real position in its header, so it may be misplaced.", "review")
+    if (outside := mask.volume_ml - inside) >= 0.05:
+        notes.add(f"{outside:.1f} mL of a mask of {mask.volume_ml:.1f} mL lie outside the image.")
+    return mask.resampled_to(grid)

@@ -1,0 +1,74 @@
+"""Perfusion and diffusion scans, from whatever form they were exported in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Image
+from .dicom.read import read_dicom_diffusion, read_dicom_scan
+from .files import is_image_file, open_file
+from .files.series import plan_file
+from .files.sidecar import read_b_values
+from .scan import Modality, Scan
+from .timing import GivenTimes
+from .values import check_hounsfield, measured
+
+
+@dataclass(frozen=True)
+class DiffusionScan:
+    """Volumes on one grid and their b-values in s/mm², which are None if nothing states them."""
+
+    images: list[Image]
+    b_values: list[float] | None
+
+
+def read_scan(
+    path: str | Path,
+    notes: Notes,
+    *,
+    series: int | None = None,
+    frame_times_s: Sequence[float] | None = None,
+    frame_interval_s: float | None = None,
+    modality: Modality | None = None,
+) -> Scan:
+    """Read CT perfusion or DSC-MRI from a DICOM folder, a zip, an enhanced file, or a 4D NIfTI, NRRD or MHA.
+
+    Each repair goes into ``notes``. What can't be repaired raises InputError.
+    """
+    path, given = Path(path), GivenTimes(frame_times_s, frame_interval_s)
+    if is_image_file(path):
+        scan = plan_file(path, given, notes).load(modality, notes)
+    else:
+        scan = read_dicom_scan(path, notes, series, given, modality)
+    if scan.modality == "ct":
+        check_hounsfield(path, scan.series.values)
+    elif scan.series.grid.shape[0] > 1 and not np.ptp(scan.series.times_s, axis=1).any():
+        notes.add("The scan gives no time for each slice, so slice timing wasn't corrected.")
+    return scan
+
+
+def read_diffusion(
+    path: str | Path, notes: Notes, *, b_values: Sequence[float] | None = None, series: int | None = None
+) -> DiffusionScan:
+    """Read diffusion-weighted volumes. ``b_values`` wins over a .bval file or DICOM's tags.
+
+    DICOM volumes come in order of rising b-value, or of image number if they have none.
+    """
+    path = Path(path)
+    if is_image_file(path):
+        stored = open_file(path, notes)
+        images = [Image(measured(values), stored.grid) for values in stored.volumes()]
+        found = read_b_values(path) if b_values is None else None
+    else:
+        images, found = read_dicom_diffusion(path, notes, series)
+    chosen = found if b_values is None else [float(b) for b in b_values]
+    if chosen is not None and (len(chosen) != len(images) or not all(0 <= b <= 20_000 for b in chosen)):
+        raise InputError(
+            f"{path}: its {len(images)} volumes don't fit the b-values {' '.join(f'{b:g}' for b in chosen[:20])}. "
+            "Give one for each volume, in s/mm²."
+        )
+    return DiffusionScan(images, chosen)

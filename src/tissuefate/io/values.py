@@ -1,0 +1,94 @@
+"""What stored numbers mean: the type that holds them, and whether they are CT or MRI."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..image import Grid, resample
+from .scan import Modality
+
+AIR_HU = -1024
+# Even the extended CT scale ends below this, so anything higher is negative padding that was read as unsigned.
+HIGHEST_HU = 31000
+PADDING_NOTE = "Padding outside the field of view was turned into air."
+
+Result = TypeVar("Result")
+
+
+class _NeedsFloatsError(Exception):
+    pass
+
+
+def narrowest(load: Callable[[type], Result]) -> Result:
+    """Run ``load`` with int16, and again with float32 if ``store`` finds that int16 would lose something."""
+    try:
+        return load(np.int16)
+    except _NeedsFloatsError:
+        pass
+    return load(np.float32)
+
+
+def store(target: Array, values: Array) -> None:
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.copyto(target, values, casting="unsafe")
+    if target.dtype == np.int16 and not np.can_cast(values.dtype, np.int16) and not np.array_equal(target, values):
+        raise _NeedsFloatsError
+
+
+def measured(values: Array) -> Array:
+    """A float32 copy, with NaN for all that isn't finite."""
+    copy = np.empty(values.shape, np.float32)
+    store(copy, values)
+    copy[np.isinf(copy)] = np.nan
+    return copy
+
+
+def view_on(values: Array, grid: Grid, other: Grid) -> Array:
+    """A view of ``values``, which lie on ``grid``, in the axis order of ``other``."""
+    view = resample.reordered(values, other.index_map(grid), other.shape)
+    if view is None:
+        raise ValueError("The grids don't hold the same voxels.")
+    return view
+
+
+def modality_of(where: Path, values: Array) -> Modality:
+    """CT has air, or brain near 35 HU that contrast brightens. In DSC-MRI contrast darkens the brain."""
+    curves = _sample(values)
+    still = np.median(curves, axis=0)
+    if still.size and np.mean(still < -500) > 0.005:
+        return "ct"
+    tissue = curves[:, still > max(5, 0.2 * np.median(still[still > 5]))] if (still > 5).any() else curves[:, :0]
+    if tissue.size:
+        level, mean = np.median(tissue), tissue.mean(axis=1)
+        # MRI's first frames are brighter than the steady state, so the baseline is taken just after them.
+        baseline = np.median(mean[:5])
+        rise, fall = mean[3:].max() - baseline, baseline - mean[3:].min()
+        floored = still.min() < -5 and np.mean(still == still.min()) > 0.05
+        if 10 < level < 100 and (floored or rise > max(2 * fall, 0.3)):
+            return "ct"
+        if fall > max(2 * rise, 0.02 * baseline):
+            return "mr"
+    raise InputError(
+        f"{where}: neither the header nor the values say whether this is CT or DSC-MRI. "
+        "Give --modality ct or --modality mr."
+    )
+
+
+def check_hounsfield(where: Path, values: Array) -> None:
+    first = _sample(values[:1])
+    if first.size and first.min() > -500 and np.mean(np.abs(first - 1050) < 100) > 5 * np.mean(np.abs(first - 45) < 25):
+        raise InputError(
+            f"{where}: soft tissue lies near 1,000, so these values aren't Hounsfield units. "
+            "Export the scan again with its rescale intercept."
+        )
+
+
+def _sample(values: Array) -> Array:
+    """The finite curves (frame, voxel) of some tens of thousands of voxels."""
+    stride = max(1, round((values[0].size / 30_000) ** 0.5))
+    curves = values[:, :, ::stride, ::stride].reshape(len(values), -1).astype(np.float32)
+    return curves[:, np.isfinite(curves).all(axis=0)]

@@ -1,0 +1,89 @@
+"""What an export holds and whether it can be analysed, from headers alone."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..base.notes import Note, Notes
+from ..image import Grid
+from ..io.dicom.export import open_export
+from ..io.dicom.read import plan_export
+from ..io.files import is_image_file
+from ..io.files.series import plan_file
+from ..io.holes import note_holes
+from ..io.timing import GivenTimes
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The scan that would be analysed. ``times_s`` is (frame, slice)."""
+
+    name: str
+    grid: Grid
+    times_s: Array
+    time_source: str
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Either ``scan`` is what would be analysed, or ``refusal`` says why nothing can be. ``str`` gives it as text."""
+
+    found: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    scan: Planned | None = None
+    refusal: str | None = None
+
+    def __str__(self) -> str:
+        sections = {
+            "Found": self.found,
+            "Would analyse": _scan_lines(self.scan) if self.scan else [],
+            "Defects and repairs": [note.text + " (needs review)" * (note.quality != "ok") for note in self.notes]
+            or ["None that the headers show."] * bool(self.scan),
+        }
+        return "\n".join("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def inspect_export(
+    path: str | Path,
+    *,
+    series: int | None = None,
+    frame_times_s: list[float] | None = None,
+    frame_interval_s: float | None = None,
+) -> Inspection:
+    """List the series in a DICOM folder, zip or image file, and say what ``analyse_perfusion`` would make of it."""
+    path, given, notes = Path(path), GivenTimes(frame_times_s, frame_interval_s), Notes()
+    found: list[str] = []
+    try:
+        if is_image_file(path):
+            file = plan_file(path, given, notes)
+            name = f"{file.modality.upper()} scan" if file.modality else "scan whose modality the values will tell"
+            found.append(f"one 4D image of {file.stored.frames} frames")
+            scan = Planned(name, file.grid, file.times_s, file.time_source)
+        else:
+            with open_export(path, join=True) as export:
+                found += [stack.describe() for stack in export.stacks]
+                found += [f"files skipped, {reason}: {count}" for reason, count in export.skipped.items()]
+                plan = plan_export(export, series, given, notes)
+            note_holes(path, plan.missing, plan.times_s, notes)
+            scan = Planned(f"{plan.stack.kind.modality} {plan.stack.name}", plan.grid, plan.times_s, plan.time_source)
+    except InputError as error:
+        return Inspection(found, notes.remarks, refusal=str(error))
+    return Inspection(found, notes.remarks, scan)
+
+
+def _scan_lines(scan: Planned) -> list[str]:
+    grid, starts = scan.grid.axial(), scan.times_s.min(axis=1)
+    steps = dict.fromkeys(f"{step:.3g}" for step in (np.diff(starts).min(), np.diff(starts).max()))
+    lag_s = np.ptp(scan.times_s, axis=1).max()
+    return [
+        scan.name,
+        f"grid: {' x '.join(map(str, grid.shape[::-1]))} voxels of "
+        f"{' x '.join(f'{size:.3g}' for size in grid.spacing_mm[::-1])} mm",
+        f"frames: {len(starts)} over {starts[-1]:.1f} s, {' to '.join(steps)} s apart",
+        f"frame times (s): {' '.join(f'{round(start, 2):g}' for start in starts)}",
+        f"slice times: up to {lag_s:.2f} s apart within a frame" if lag_s else "slice times: the same within a frame",
+        f"source of times: {scan.time_source}",
+    ]
