@@ -55,5 +55,6 @@ def _grow_through_slices(labels: Array, sizes: Array, spacing_mm: Array) -> Arra
         for number in range(start + step, end, step):
             near = dilate(brain[number - step][None], spacing_mm * [np.inf, 1, 1], reach_mm)[0]
             shared = np.bincount(labels[number][near], minlength=len(sizes))
-            brain[number] = ((sizes > 0) & (shared > 0.6 * sizes))[labels[number]]
+            above = np.bincount(labels[number][brain[number - step]], minlength=len(sizes))
+            brain[number] = ((sizes > 0) & (shared > 0.6 * sizes) & (above > 0.25 * sizes))[labels[number]]
     return brain

@@ -67,17 +67,11 @@ def sample(values: Array, points: Array, index_map: Array | None = None) -> Arra
 
 def bin_mean(values: Array, factors: Triple) -> Array:
     """The float32 mean of each block of a 3D array, as ``Grid.binned`` lays them out."""
-    for axis, factor in enumerate(factors):
-        if factor > 1:
-            along = np.moveaxis(values, axis, 0)
-            total = along[::factor].astype(np.float32)
-            for offset in range(1, factor):
-                part = along[offset::factor]
-                total[: len(part)] += part
-            total[:-1] *= np.float32(1 / factor)
-            total[-1] *= np.float32(1 / (len(along) - (len(total) - 1) * factor))
-            values = np.moveaxis(total, 0, axis)
-    return np.ascontiguousarray(values, dtype=np.float32)
+    if factors == (1, 1, 1):
+        return values.astype(np.float32)
+    result = np.empty(-(-np.array(values.shape) // factors), np.float32)
+    _block_means(np.ascontiguousarray(values), *factors, result)
+    return result
 
 
 def _slice_points(index_map: Array, shape: Triple, number: int) -> Array:
@@ -106,3 +100,24 @@ def _trilinear(values: Array, points: Array, m: Array, result: Array) -> None:
         high = (values[k1, j, i] * (1 - x) + values[k1, j, i1] * x) * (1 - y)
         high += (values[k1, j1, i] * (1 - x) + values[k1, j1, i1] * x) * y
         result[n] = low * (1 - z) + high * z
+
+
+@kernel
+def _block_means(values: Array, fz: int, fy: int, fx: int, result: Array) -> None:
+    nz, ny, nx = values.shape
+    line = np.empty(result.shape[2] * fx, np.float32)
+    for k in range(result.shape[0]):
+        for j in range(result.shape[1]):
+            line[:] = 0
+            for z in range(k * fz, k * fz + fz):
+                for y in range(j * fy, j * fy + fy):
+                    # A block that overhangs repeats the edge.
+                    row = values[min(z, nz - 1), min(y, ny - 1)]
+                    for x in range(nx):
+                        line[x] += row[x]
+            line[nx:] = line[nx - 1]
+            out = result[k, j]
+            out[:] = 0
+            for offset in range(fx):
+                for i in range(len(out)):
+                    out[i] += line[np.uint64(i * fx + offset)] * np.float32(1 / (fz * fy * fx))

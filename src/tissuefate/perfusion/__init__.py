@@ -1,1 +1,5 @@
 """From a dynamic scan to perfusion maps."""
+
+from .deconvolution import Perfusion, deconvolve
+
+__all__ = ["Perfusion", "deconvolve"]

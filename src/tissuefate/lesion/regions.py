@@ -1,0 +1,134 @@
+"""From maps to the affected side, core and penumbra."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+from typing import Literal
+
+from ..base.notes import Notes
+from ..image import Image, Mask
+from .rules import Rule, Threshold
+
+Side = Literal["left", "right"]
+
+_SPECK_ML = 1.0
+_LEAST_LESION_ML = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """What a lesion is drawn on. ``left`` is the patient's left half of the grid."""
+
+    brain: Mask
+    csf: Mask
+    vessels: Mask
+    left: Mask
+
+    @property
+    def parenchyma(self) -> Mask:
+        return self.brain - self.csf - self.vessels
+
+    def hemisphere(self, side: Side) -> Mask:
+        return self.brain & self.left if side == "left" else self.brain - self.left
+
+    def opposite(self, side: Side | None) -> Mask:
+        """The hemisphere to compare with; both if neither is affected."""
+        return self.brain - self.hemisphere(side) if side else self.brain
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """``tmax_over`` is keyed by seconds, and ``rcbf_under`` by per cent. ``relative`` holds rcbf, rcbv and rmtt."""
+
+    side: Side | None
+    core: Mask
+    hypoperfused: Mask
+    tmax_over: dict[int, Mask]
+    rcbf_under: dict[int, Mask]
+    relative: dict[str, Image]
+
+    @property
+    def penumbra(self) -> Mask:
+        return self.hypoperfused - self.core
+
+
+def find_regions(maps: Mapping[str, Image], anatomy: Anatomy, rule: Rule, side: Side | None, notes: Notes) -> Regions:
+    """Apply ``rule``. Without a ``side``, it is the one with more tissue of Tmax > 6 s."""
+    parenchyma = anatomy.parenchyma
+    room = (anatomy.brain - anatomy.csf) & maps["cbf"].measured()
+
+    def whole(passing: Mask) -> Mask:
+        # Vessels are left out of the test, since veins are late anyway; those inside a lesion return as its holes.
+        solid = (passing & parenchyma).opened(1.5, in_plane=True).without_specks(_SPECK_ML)
+        return solid.closed(2.5, in_plane=True).filled() & room
+
+    late = whole(maps["tmax"].above(6.0))
+    side = side or _affected_side(late, anatomy, notes)
+    reference = (anatomy.opposite(side) & parenchyma) - maps["tmax"].above(6.0)
+    if reference.volume_ml < 0.1 * parenchyma.volume_ml:
+        notes.add("Too little of the opposite hemisphere has normal timing to serve as the reference.", "failed")
+        reference = parenchyma
+    relative = {
+        f"r{name}": Image(maps[name].values / maps[name].values_in(reference).mean(), room.grid)
+        for name in ("cbf", "cbv", "mtt")
+    }
+
+    def passing(thresholds: list[Threshold]) -> Mask:
+        return reduce(and_, (threshold.select({**maps, **relative}) for threshold in thresholds))
+
+    def within(region: Mask, low: Mask) -> Mask:
+        return (low & region).without_specks(_SPECK_ML)
+
+    hypoperfused = whole(passing(rule.hypoperfused))
+    regions = Regions(
+        side=side,
+        core=within(hypoperfused, passing(rule.core)),
+        hypoperfused=hypoperfused,
+        tmax_over={s: late if s == 6 else whole(maps["tmax"].above(s)) for s in (4, 6, 8, 10)},
+        rcbf_under={percent: within(late, relative["rcbf"].below(percent / 100)) for percent in (30, 34, 38)},
+        relative=relative,
+    )
+    notes.method(
+        f"Hypoperfused tissue had {' and '.join(map(str, rule.hypoperfused))}, with holes filled, and core had "
+        f"{' and '.join(map(str, rule.core))} within it ({rule.source}'s thresholds on our maps). Relative values were "
+        "against the mean of the opposite hemisphere without CSF, vessels or tissue of Tmax > 6 s. "
+        f"Pieces under {_SPECK_ML:g} mL were dropped."
+    )
+    _judge(regions, anatomy, maps["cbf"].measured(), rule, notes)
+    return regions
+
+
+def _affected_side(late: Mask, anatomy: Anatomy, notes: Notes) -> Side | None:
+    left_ml, right_ml = (late & anatomy.left).volume_ml, (late - anatomy.left).volume_ml
+    if max(left_ml, right_ml) < _LEAST_LESION_ML:
+        return None
+    if min(left_ml, right_ml) > 0.67 * max(left_ml, right_ml):
+        notes.add(
+            f"Both hemispheres hold delayed tissue ({left_ml:.0f} mL on the left, {right_ml:.0f} mL on the right), "
+            "so no side was chosen. Give it with --side.",
+            "review",
+        )
+        return None
+    return "left" if left_ml > right_ml else "right"
+
+
+def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes: Notes) -> None:
+    lesion_ml = regions.hypoperfused.volume_ml
+    stray_ml = (regions.hypoperfused & anatomy.opposite(regions.side)).volume_ml
+    if rule.is_absolute:
+        notes.add(f"These are vendor thresholds on our maps: {rule.source}'s absolute values belong to its own scale.")
+    if stray_ml > max(10.0, 0.15 * lesion_ml):
+        notes.add(
+            f"The rule marks {stray_ml:.0f} mL of the healthy side, and the volumes include it. The cause may be "
+            "noise, motion, disease on both sides, or thresholds that don't suit these maps.",
+            "review",
+        )
+    lost = anatomy.brain - measured
+    if lost.volume_ml > 0.02 * anatomy.brain.volume_ml:
+        hidden_ml = (lost & regions.hypoperfused.dilated(max(lost.grid.spacing_mm[0], 5.0))).volume_ml
+        notes.add(
+            f"The head's movement took {lost.volume_ml:.0f} mL of brain out of the slab, {hidden_ml:.0f} mL of it "
+            "beside the lesion. The volumes cover the rest.",
+            "review" if hidden_ml > max(15.0, 0.15 * lesion_ml) or lost.count > 0.3 * anatomy.brain.count else "ok",
+        )

@@ -1,0 +1,149 @@
+"""Time curves of the brain's voxels: taken from a moving scan, and put on one clock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.parallel import blocks, kernel, thread_map
+from ..image import Image, Mask, Series
+from .motion import Motion
+
+# A smaller share of a slice counts as no move, or the estimate's own jitter would blend skull into brain.
+_STILL = 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """``values`` is (voxel, time) float32, for the voxels of ``mask`` in array order. All share ``times_s``."""
+
+    values: Array
+    mask: Mask
+    times_s: Array
+
+    def rows(self, region: Mask) -> Array:
+        """Which curves lie in ``region``."""
+        return region.values[self.mask.values]
+
+    def within(self, region: Mask) -> Curves:
+        return Curves(self.values[self.rows(region)], self.mask & region, self.times_s)
+
+    def image(self, per_voxel: Array) -> Image:
+        """One number for each curve, put back in its place."""
+        values = np.full(self.mask.grid.shape, np.nan, np.float32)
+        values[self.mask.values] = per_voxel
+        return Image(values, self.mask.grid)
+
+    def row_numbers(self) -> Array:
+        """For each voxel of the grid the row of its curve, or -1."""
+        numbers = np.full(self.mask.grid.shape, -1, np.int32)
+        numbers[self.mask.values] = np.arange(len(self.values))
+        return numbers
+
+    def some(self, count: int = 20_000) -> Array:
+        """An even sample of the curves, for statistics."""
+        return self.values[:: max(len(self.values) // count, 1)]
+
+
+def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Array, Image]:
+    """Values (voxel, frame) in the first frame's pose, NaN where the voxel had left the slab.
+
+    The image says how far each voxel was blended across slices at worst: 0 for not at all, up to 0.25.
+    """
+    voxels = np.argwhere(region.values).astype(np.int32)
+    maps = np.array([motion.index_map(frame, series.grid) for frame in range(len(series))])
+    values, blending = np.empty((len(voxels), len(series)), np.float32), np.zeros(len(voxels), np.float32)
+    frames = np.ascontiguousarray(series.values)
+    thread_map(
+        lambda part: _follow(frames, maps, voxels[part], values[part], blending[part]), blocks(len(voxels), 4096)
+    )
+    return values, Curves(values, region, series.times_s).image(blending)
+
+
+def on_one_clock(samples: Array, region: Mask, times_s: Array) -> Curves:
+    """Resample curves to every second, each slice from its own ``times_s`` (frame, slice).
+
+    A voxel that was out of the slab for a small part of the bolus is bridged; any other is dropped.
+    """
+    gaps = np.isnan(samples.sum(axis=1))
+    if gaps.any() and not gaps.all():
+        bolus = samples[~gaps][::16].mean(axis=0)
+        importance = np.abs(bolus - bolus[0]) + 0.1 * np.ptp(bolus) + 1e-9
+        bridged = np.flatnonzero(gaps)[np.isnan(samples[gaps]) @ importance < 0.15 * importance.sum()]
+        samples[bridged] = _bridged(samples[bridged])
+        gaps[bridged] = False
+    measured = np.zeros(region.grid.shape, bool)
+    measured[region.values] = ~gaps
+    clock_s = np.arange(np.floor(times_s[-1].min() + 1e-3) + 1)
+    values = np.empty((np.count_nonzero(measured), len(clock_s)), np.float32)
+    sources, targets = (np.r_[0, np.cumsum(mask.sum(axis=(1, 2)))] for mask in (region.values, measured))
+
+    def one_slice(number: int) -> None:
+        rows = slice(sources[number], sources[number + 1])
+        weights = spline_weights(times_s[:, number], clock_s).T.astype(np.float32)
+        np.matmul(samples[rows][~gaps[rows]], weights, out=values[targets[number] : targets[number + 1]])
+
+    thread_map(one_slice, range(region.grid.shape[0]))
+    return Curves(values, Mask(measured, region.grid), clock_s)
+
+
+def spline_weights(times_s: Array, clock_s: Array) -> Array:
+    """The matrix (clock, time) of cubic spline interpolation. Beyond either end, a curve holds its value."""
+    steps = np.diff(times_s)
+    usual, tick = np.median(steps), clock_s[1] - clock_s[0]
+    # Across a long gap a spline would swing with the noise at its ends, so straight lines bridge those.
+    pieces = np.where(steps > 2.5 * usual, np.rint(steps / usual), 1).astype(int)
+    knots = np.interp(np.arange(pieces.sum() + 1), np.r_[0, np.cumsum(pieces)], times_s)
+    at_knots = np.column_stack([np.interp(knots, times_s, unit) for unit in np.eye(len(times_s))])
+
+    h = np.diff(knots)
+    bends = np.zeros_like(at_knots)
+    system = np.diag(2 * (h[:-1] + h[1:])) + np.diag(h[1:-1], 1) + np.diag(h[1:-1], -1)
+    bends[1:-1] = np.linalg.solve(system, 6 * np.diff(np.diff(at_knots, axis=0) / h[:, None], axis=0))
+
+    # Frames that come faster than the clock are averaged over each tick, so that none is wasted.
+    parts = max(round(tick / usual), 1)
+    wanted = np.clip(clock_s[:, None] + ((np.arange(parts) + 0.5) / parts - 0.5) * tick, knots[0], knots[-1])
+    piece = np.clip(np.searchsorted(knots, wanted) - 1, 0, len(h) - 1)
+    b = ((wanted - knots[piece]) / h[piece])[..., None]
+    a = 1 - b
+    bent = ((a**3 - a) * bends[piece] + (b**3 - b) * bends[piece + 1]) * h[piece, None] ** 2 / 6
+    return (a * at_knots[piece] + b * at_knots[piece + 1] + bent).mean(axis=1)
+
+
+def _bridged(samples: Array) -> Array:
+    """Fill each gap with the mean of the nearest known values on either side."""
+
+    def held(values: Array) -> Array:
+        last = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[1])), axis=1)
+        return np.take_along_axis(values, last, axis=1)
+
+    return np.nanmean([held(samples), held(samples[:, ::-1])[:, ::-1]], axis=0)
+
+
+@kernel
+def _follow(frames: Array, maps: Array, voxels: Array, values: Array, blending: Array) -> None:
+    _, nz, ny, nx = frames.shape
+    for frame in range(len(frames)):
+        v, m = frames[frame], maps[frame]
+        for n in range(len(voxels)):
+            a, b, c = voxels[n, 0], voxels[n, 1], voxels[n, 2]
+            z = m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3]
+            y = m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3]
+            x = m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3]
+            if not (-0.5 <= z <= nz - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= x <= nx - 0.5):
+                values[n, frame] = np.nan
+                continue
+            k, j, i = int(z + _STILL), int(y), int(x)
+            z, y, x = z - k, max(y - j, 0.0), max(x - i, 0.0)
+            j1, i1 = min(j + 1, ny - 1), min(i + 1, nx - 1)
+            value = (v[k, j, i] * (1 - x) + v[k, j, i1] * x) * (1 - y) + (v[k, j1, i] * (1 - x) + v[k, j1, i1] * x) * y
+            if abs(z) > _STILL:
+                blending[n] = max(blending[n], abs(z) * (1 - abs(z)))
+                if z > 0 and k < nz - 1:
+                    above = (v[k + 1, j, i] * (1 - x) + v[k + 1, j, i1] * x) * (1 - y)
+                    above += (v[k + 1, j1, i] * (1 - x) + v[k + 1, j1, i1] * x) * y
+                    value += (above - value) * z
+            values[n, frame] = value

@@ -1,0 +1,144 @@
+"""The time-intensity profile similarity (TIPS) filter: neighbours are averaged as far as their curves agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.notes import Notes
+from ..base.parallel import blocks, kernel, thread_map
+from ..image import Grid, Mask
+from .curves import Curves
+
+_COMPONENTS = 4
+# The width of each pass in mm, and the signal-to-noise ratio under which a voxel still needs it. Narrow passes come
+# first, so that the wide ones compare curves with little noise left in them.
+_PASSES = ((1.3, np.inf), (2.7, 30.0), (4.5, 9.0), (7.0, 5.0), (1.3, 60.0))
+_TOLERANCE = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """The curves, and the noise left in each as the standard deviation of its match with a template of unit length."""
+
+    curves: Curves
+    noise: Array
+
+
+def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> Denoised:
+    """Filter within each of ``kinds`` (vessels, CSF) and within the rest, which is tissue.
+
+    A ``doubtful`` voxel lends nothing, and takes the curve of the tissue beside it; it is dropped if there is none.
+    """
+    kind = np.zeros(len(curves.values), np.int8)
+    for number, region in enumerate(kinds, start=1):
+        kind[curves.rows(region)] = number
+    known = ~curves.rows(doubtful)
+    sample = np.flatnonzero(known & (kind == 0))
+    sample = sample[:: max(len(sample) // 10_000, 1)]
+
+    grid, numbers = curves.mask.grid, curves.row_numbers()
+    values, spare = curves.values.copy(), np.empty_like(curves.values)
+    noise = np.empty(len(values), np.float32)
+    share_left = np.ones(len(values), np.float32)
+    for sigma_mm, enough in _PASSES:
+        basis, spread = _components(values[sample])
+        guide = values @ basis
+        noise[:] = spread * share_left / np.sqrt(np.mean(share_left[sample] ** 2))
+        snr = np.sqrt(np.einsum("vk,vk->v", guide[:, :2], guide[:, :2])) / noise
+        need = np.where(known, np.clip(2 - 2 * snr / (1.5 * enough), 0, 1) * ((kind == 0) | (sigma_mm < 3)), 1)
+        steps, weights = _neighbourhood(grid, sigma_mm)
+        margin = np.abs(steps).max(axis=0)
+        lenders = np.pad(np.where(known[numbers], numbers, -1), np.c_[margin, margin], constant_values=-1)
+        places = np.flatnonzero(np.pad(curves.mask.values, np.c_[margin, margin]))
+        jumps = steps @ (np.array(lenders.strides) // lenders.itemsize)
+        left = np.empty(len(values), np.float32)
+        arguments = (
+            values,
+            guide,
+            noise * np.float32(_TOLERANCE**0.5),
+            kind,
+            known,
+            need.astype(np.float32),
+            lenders.ravel(),
+            places,
+            jumps,
+            weights,
+        )
+        thread_map(lambda part: _tips(part.start, part.stop, *arguments, spare, left), blocks(len(values), 16_384))  # noqa: B023
+        values, spare = spare, values
+        known = known | (left > 0) if sigma_mm < 5 else known
+        share_left *= np.where(left > 0, left, 1)
+    noise[:] = _components(values[sample])[1] * share_left / np.sqrt(np.mean(share_left[sample] ** 2))
+    notes.method(
+        "Curves were denoised with a time-intensity profile similarity filter (a spatial Gaussian of 3 mm, widened "
+        "where the signal was weak), apart from vessels and CSF."
+    )
+    kept = Curves(values, curves.mask, curves.times_s)
+    return Denoised(kept if known.all() else kept.within(kept.image(known).above(0)), noise[known])
+
+
+def _components(sample: Array) -> tuple[Array, float]:
+    """The leading temporal components, and the noise along each as the next few show it."""
+    # The baseline's noise shifts a whole curve, so only its shape is compared.
+    sample = sample - sample.mean(axis=1, keepdims=True)
+    power, vectors = np.linalg.eigh((sample.T @ sample).astype(float) / len(sample))
+    power, vectors = power[::-1], vectors[:, ::-1]
+    noise = np.sqrt(max(np.median(power[_COMPONENTS : _COMPONENTS + 5]), 1e-10 * power[0]))
+    return np.ascontiguousarray(vectors[:, :_COMPONENTS], np.float32), float(noise)
+
+
+def _neighbourhood(grid: Grid, sigma_mm: float) -> tuple[Array, Array]:
+    """Steps in voxels and their Gaussian weights. Earlier passes have blurred enough for the steps to skip voxels."""
+    stride = np.maximum(np.rint(1.1 * sigma_mm / grid.spacing_mm), 1).astype(int)
+    steps = (np.indices((3, 5, 5)).reshape(3, -1).T - [1, 2, 2]) * stride
+    distance = np.linalg.norm(steps * grid.spacing_mm, axis=1) / sigma_mm
+    near = distance < 2.25
+    return steps[near], np.exp(-(distance[near] ** 2) / 2).astype(np.float32)
+
+
+@kernel
+def _tips(
+    start: int,
+    stop: int,
+    values: Array,
+    guide: Array,
+    noise: Array,
+    kind: Array,
+    known: Array,
+    need: Array,
+    lenders: Array,
+    places: Array,
+    jumps: Array,
+    weights: Array,
+    result: Array,
+    left: Array,
+) -> None:
+    times = values.shape[1]
+    total = np.empty(times, np.float32)
+    for row in range(start, stop):
+        total[:] = 0
+        weight_sum, square_sum = np.float32(0), np.float32(0)
+        for tap in range(len(jumps) if need[row] > 0 else 0):
+            other = lenders[places[row] + jumps[tap]]
+            if other < 0 or kind[other] != kind[row]:
+                continue
+            weight = weights[tap]
+            if known[row]:
+                difference = np.float32(0)
+                for component in range(_COMPONENTS):
+                    difference += (guide[row, component] - guide[other, component]) ** 2
+                # Equal tissue differs by the sum of the two noise variances along each component.
+                difference /= np.float32(2 * _COMPONENTS) * (noise[row] ** 2 + noise[other] ** 2)
+                if difference > 6:
+                    continue
+                weight *= np.exp(-difference)
+            weight_sum += weight
+            square_sum += weight * weight
+            for time in range(times):
+                total[time] += weight * values[other, time]
+        share = need[row] if weight_sum > 0 else np.float32(0)
+        scale = share / max(weight_sum, np.float32(1e-20))
+        for time in range(times):
+            result[row, time] = (np.float32(1) - share) * values[row, time] + scale * total[time]
+        left[row] = max(1 - share + share * np.sqrt(square_sum) / weight_sum, 0.45) if weight_sum > 0 else 0

@@ -1,0 +1,47 @@
+"""Perfusion maps from concentration curves and an arterial input."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ..base.notes import Notes
+from ..image import Image, Mask
+from .deconvolution import HAEMATOCRIT_OVER_DENSITY, deconvolve, refined_peak
+from .denoise import Denoised
+from .vessels import Vessels
+
+
+@dataclass(frozen=True, eq=False)
+class PerfusionMaps:
+    """CBF in mL/100 mL/min, CBV in mL/100 mL, and times in s. TTP counts from the start of the scan."""
+
+    cbf: Image
+    cbv: Image
+    mtt: Image
+    tmax: Image
+    ttp: Image
+
+    def by_name(self) -> dict[str, Image]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def fit_maps(denoised: Denoised, vessels: Vessels, csf: Mask, method: str, notes: Notes) -> PerfusionMaps:
+    """Deconvolve every curve. CSF holds no bolus to time, so it gets only CBF and CBV."""
+    curves = denoised.curves
+    fitted = deconvolve(curves.values, vessels.aif, curves.times_s, method, HAEMATOCRIT_OVER_DENSITY)
+    notes.method(
+        "Curves were deconvolved by block-circulant singular value decomposition, dropping values under 10 % of the "
+        "largest, with a haematocrit factor of 0.733 and a density of 1.04 g/mL."
+    )
+    ttp = np.clip(refined_peak(curves.values)[1], 0, curves.times_s[-1])
+    # Where no bolus stands out from the noise, all we know is that it hadn't come by the end of the scan.
+    expected = fitted.cbf / (6000 * HAEMATOCRIT_OVER_DENSITY) * 5.0 * np.linalg.norm(vessels.aif)
+    absent = (expected < 2.5 * denoised.noise) & (fitted.cbf < 0.3 * np.median(fitted.cbf[::10]))
+    latest_s = curves.times_s[-1] - curves.times_s[vessels.aif.argmax()]
+    fluid = curves.rows(csf)
+    times = (fitted.mtt.clip(0), np.where(absent, latest_s, fitted.tmax), np.where(absent, curves.times_s[-1], ttp))
+    return PerfusionMaps(
+        curves.image(fitted.cbf),
+        curves.image(fitted.cbv),
+        *(curves.image(np.where(fluid, np.nan, time)) for time in times),
+    )

@@ -1,0 +1,153 @@
+"""Rigid motion between frames, by Gauss-Newton steps on a few thousand edge points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array, Bools
+from ..base.notes import Notes
+from ..base.parallel import thread_map
+from ..image import Grid, Image, Mask, Series
+from ..image.grid import apply_affine, rigid_matrix
+from ..image.resample import sample
+
+# Pixel size and blur in mm, and the number of points. The coarse level catches a sudden move.
+_LEVELS = ((4.2, 5.0, 1500), (2.1, 1.8, 5000))
+_HEAD_RADIUS_MM = 60.0
+_UNFIT_MM = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """``poses`` (frame, 4, 4) take a world point of the first frame to where it is in each frame.
+
+    ``displacement_mm`` is the mean over the brain. A frame is not ``usable`` if no rigid move explains it.
+    """
+
+    poses: Array
+    displacement_mm: Array
+    usable: Bools
+
+    def index_map(self, frame: int, grid: Grid) -> Array:
+        return np.linalg.inv(grid.affine) @ self.poses[frame] @ grid.affine
+
+
+def estimate_motion(series: Series, brain: Mask, notes: Notes) -> Motion:
+    """Follow the head from the first frame, in which ``brain`` was drawn."""
+    pyramids = thread_map(lambda number: _pyramid(series.frame(number)), range(len(series)))
+    levels = [_Landmarks.on(image, brain, count) for image, (_, _, count) in zip(pyramids[0], _LEVELS, strict=True)]
+    poses, misfit_mm, start = [np.eye(4)], [0.0], np.eye(4)
+    for pyramid in pyramids[1:]:
+        pose = start
+        for level, image in zip(levels, pyramid, strict=True):
+            pose, misfit = level.align(image, pose)
+        poses.append(pose)
+        misfit_mm.append(misfit)
+        start = pose if misfit < _UNFIT_MM else start
+
+    points = levels[0].world[levels[0].interior]
+    moved = np.array([apply_affine(pose, points) - points for pose in poses])
+    motion = Motion(np.array(poses), np.linalg.norm(moved, axis=2).mean(axis=1), np.array(misfit_mm) < _UNFIT_MM)
+    notes.method("Head motion was corrected rigidly in three dimensions, to the pose of the first frame.")
+    _judge(motion, np.linalg.norm(np.diff(moved, axis=0), axis=2).mean(axis=1), notes)
+    return motion
+
+
+def _judge(motion: Motion, jumps_mm: Array, notes: Notes) -> None:
+    unfit = np.flatnonzero(~motion.usable) + 1
+    if unfit.size:
+        share = unfit.size / len(motion.usable)
+        notes.add(
+            f"Motion couldn't be corrected in {unfit.size} of {len(motion.usable)} frames "
+            f"({', '.join(map(str, unfit))}), so they were left out.",
+            "failed" if share > 0.25 else "review" if unfit.size > 1 else "ok",
+        )
+    largest = motion.displacement_mm[motion.usable].max()
+    if largest > 10 or np.count_nonzero(jumps_mm > 3) > 4:
+        notes.add(
+            f"Motion was violent: the head moved by up to {largest:.0f} mm, and by over 3 mm between frames "
+            f"{np.count_nonzero(jumps_mm > 3)} times. Correction can't undo movement within a frame.",
+            "failed" if largest > 25 else "review",
+        )
+
+
+def _pyramid(frame: Image) -> list[Image]:
+    levels: list[Image] = []
+    for pixel_mm, blur_mm, _ in reversed(_LEVELS):
+        frame = frame.binned(frame.grid.factors_for(pixel_mm, pixel_mm))
+        levels.insert(0, frame.smoothed(blur_mm, in_plane=frame.grid.spacing_mm[0] > blur_mm * 1.5))
+    return levels
+
+
+@dataclass(frozen=True, eq=False)
+class _Landmarks:
+    """Points of the first frame, their values, and how those change with each of the six ways to move."""
+
+    world: Array
+    interior: Bools
+    values: Array
+    jacobian: Array
+    trust: Array
+    slope: Array
+    centre: Array
+
+    @classmethod
+    def on(cls, image: Image, brain: Mask, count: int) -> "_Landmarks":
+        grid, values = image.grid, _extended(image.values)
+        inside = brain.resampled_to(grid)
+        gradient = np.stack([part[1:-1] for part in np.gradient(values)], axis=-1) @ np.linalg.inv(grid.affine[:3, :3])
+        steepness = np.linalg.norm(gradient, axis=-1)
+        # The skull is taken only this far out, so that the head holder, which doesn't move, stays out of it.
+        # The skull is too round to show rotation alone, so edges inside the brain have a share of their own.
+        core = inside.eroded(7.0, in_plane=True)
+        shell = inside.dilated(7.0, in_plane=True) - core
+        chosen = []
+        for region, share in ((shell, 0.7), (core if core.count else inside, 0.3)):
+            index = np.flatnonzero(region.values)
+            strength = steepness.ravel()[index]
+            strong = index[strength >= np.quantile(strength, 0.6)]
+            chosen.append(np.random.default_rng(0).permutation(strong)[: int(share * count)])
+        where = np.unravel_index(np.concatenate(chosen), grid.shape)
+        world = grid.to_world(np.column_stack(where))
+        centre = world.mean(axis=0)
+        slope = steepness[where]
+        # Between thick slices, interpolation errs by an amount that grows with the curvature across them.
+        curvature = np.abs(np.diff(values, 2, axis=0))[where]
+        trust = 1 / (np.quantile(slope, 0.15) ** 2 + (0.05 * slope) ** 2 + (0.1 * curvature) ** 2 + 1e-12)
+        jacobian = np.hstack([np.cross(world - centre, gradient[where]) / _HEAD_RADIUS_MM, gradient[where]])
+        interior = np.arange(len(world)) >= len(chosen[0])
+        return cls(world.astype(np.float32), interior, image.values[where], jacobian, trust, slope, centre)
+
+    def align(self, frame: Image, pose: Array) -> tuple[Array, float]:
+        """The frame's pose, from a first guess, and how far the edges still lie from where they should, in mm."""
+        values, slices = _extended(frame.values), frame.grid.shape[0]
+        to_index = np.linalg.inv(frame.grid.affine)
+        to_index[0, 3] += 1
+        # Contrast changes the brain's brightness, which three more unknowns take up.
+        design = np.column_stack([self.jacobian, self.values, self.interior, self.interior * self.values])
+        for _ in range(30):
+            index_map = to_index @ pose
+            residual = sample(values, self.world, index_map) - self.values
+            depth = self.world @ index_map[0, :3] + index_map[0, 3]
+            seen = np.clip(1 + 2 * np.minimum(depth - 1, slices - depth), 0, 1) * np.isfinite(residual)
+            if seen.sum() < 0.1 * len(seen):
+                return pose, np.inf
+            residual = np.nan_to_num(residual)
+            surprise = residual**2 * self.trust
+            weight = seen * self.trust / (1 + surprise / (6 * np.median(surprise[seen > 0]) + 1e-12))
+            normal = (design.T * weight) @ design
+            # Damping holds still whatever the slab can't show, such as a shift along a cylinder.
+            normal += np.diag(
+                np.r_[np.full(6, 1e-3 * np.trace(normal[:6, :6]) / 6), 1e-6 * normal.diagonal()[6:]] + 1e-9
+            )
+            step = np.linalg.solve(normal, design.T @ (weight * residual))[:6]
+            pose = pose @ rigid_matrix(-step[:3] / _HEAD_RADIUS_MM, -step[3:], self.centre)
+            if np.abs(step).max() < 0.01 * frame.grid.spacing_mm[1]:
+                break
+        edges = (seen > 0.5) & ~self.interior
+        return pose, float(np.median(np.abs(residual[edges]) / (self.slope[edges] + 1e-6))) if edges.any() else np.inf
+
+
+def _extended(values: Array) -> Array:
+    """With one more slice at each end, by linear extrapolation."""
+    return np.pad(values, [(1, 1), (0, 0), (0, 0)], mode="reflect", reflect_type="odd")

@@ -1,0 +1,175 @@
+"""The arterial input and the venous output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.notes import Notes
+from ..image import Image, Mask
+from .bolus import Shape, shape_of
+from .curves import Curves
+
+_CLUSTER_MM = 2.0
+_CANDIDATES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Vessel:
+    """A vessel's curve, and the voxels it came from. Those are none if the user gave the curve."""
+
+    curve: Array
+    where: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Vessels:
+    """``aif`` is the artery's curve, corrected for partial volume."""
+
+    artery: Vessel
+    vein: Vessel | None
+    aif: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Cluster:
+    rows: Array
+    curve: Array
+    shape: Shape
+
+
+def find_artery(curves: Curves, tissue: Array, allowed: Image, notes: Notes) -> Vessel | None:
+    """The brightest clusters that lead the tissue. ``allowed`` weighs each place, and is 0 where none may lie."""
+    normal = shape_of(tissue, curves.times_s)
+    # Brightness before the tissue's peak minus brightness after it: high only where a voxel is both bright and early.
+    since = (curves.times_s - normal.centre_s) / (0.4 * normal.width_s)
+    template = -since * np.exp(-(since**2) / 2)
+    template -= tissue * (template @ tissue) / (tissue @ tissue)
+    found = [
+        cluster
+        for cluster in _clusters(curves, template, allowed)
+        if 0.8 <= normal.centre_s - cluster.shape.centre_s <= max(8.0, 0.6 * normal.width_s)
+        and cluster.shape.height > 1.5 * normal.height
+    ]
+    if not found:
+        notes.add(
+            "No artery was found in the slab: no bright vessel fills before the tissue. "
+            "Give a mask or a curve with --aif.",
+            "failed",
+        )
+        return None
+    scores, centres_s = np.array([(cluster.curve @ template, cluster.shape.centre_s) for cluster in found]).T
+    # Dim clusters don't set the time, since noise and skull-base vessels both look early.
+    first_s = np.median(centres_s[scores >= 0.6 * scores.max()])
+    agreeing = [cluster for cluster in found if abs(cluster.shape.centre_s - first_s) <= 1.5] or found[:1]
+    notes.method("The arterial input was the mean of the brightest vessels that filled before the tissue.")
+    artery = _merged(curves, agreeing, at_least=0.5)
+    return Vessel(_without_jitter(artery.curve, shape_of(artery.curve, curves.times_s).width_s), artery.where)
+
+
+def given_artery(curves: Curves, given: Mask | Array, baseline: int, notes: Notes) -> Vessel:
+    """The mean curve in the user's mask, or their curve on our clock less the mean of its first ``baseline`` values."""
+    if isinstance(given, Mask):
+        notes.method("The arterial input was the mean curve in a given mask.")
+        return Vessel(curves.values[curves.rows(given)].mean(axis=0, dtype=np.float64), given & curves.mask)
+    notes.method("The arterial input was a given curve.")
+    return Vessel(given - given[:baseline].mean(), Mask.empty(curves.mask.grid))
+
+
+def find_vein(curves: Curves, artery: Vessel, allowed: Image) -> Vessel | None:
+    """The brightest clusters that follow the artery: those most likely to be pure blood."""
+    first = shape_of(artery.curve, curves.times_s)
+    template = np.exp(-(((curves.times_s - first.centre_s - 6) / (0.5 * first.width_s)) ** 2) / 2)
+    found = [
+        cluster
+        for cluster in _clusters(curves, template, allowed)
+        if 1.5 <= cluster.shape.centre_s - first.centre_s <= 15 and cluster.shape.height > 0.3 * first.height
+    ]
+    return _merged(curves, found, at_least=0.9) if found else None
+
+
+def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Array, notes: Notes) -> Vessels:
+    """Scale the artery to the vein's area, and judge both curves."""
+    first, normal = shape_of(artery.curve, times_s), shape_of(tissue, times_s)
+    if first.second_rise > 0.5 or normal.second_rise > 0.7:
+        notes.add("The contrast rises twice: there were two boluses, or the head moved during the first.", "review")
+    lead_s = normal.centre_s - first.centre_s
+    if not 1.2 <= lead_s <= 7:
+        notes.add(
+            f"The artery peaks {lead_s:.1f} s before the tissue, where 2 to 5 s is usual, so Tmax may be too "
+            f"{'long' if lead_s > 7 else 'short'} everywhere. Check where it was taken, or give one with --aif.",
+            "review",
+        )
+    last = shape_of(vein.curve, times_s) if vein else None
+    if first.end > 0.5 or (last.end > 0.6 if last else normal.end > 0.7):
+        notes.add("The scan ends before the vein's curve does, so absolute CBF and CBV are unreliable.", "review")
+    if vein is None or last is None:
+        notes.add("No vein was found to correct the artery by, so absolute CBF and CBV may be too high.")
+        return Vessels(artery, None, artery.curve)
+    # The vein has had less time to show its tail, so the artery's is cut short by as much.
+    until = times_s <= times_s[-1] - (last.centre_s - first.centre_s)
+    blood = np.clip(artery.curve[until].sum() / vein.curve.sum(), 0.02, 1)
+    # What isn't blood in the artery's voxels is tissue or CSF, whose later curve would make a dim artery look late.
+    pure = artery.curve - 0.6 * (1 - blood) * tissue
+    notes.method("The input was scaled to the area under a vein's curve, against partial volume.")
+    return Vessels(artery, vein, pure * artery.curve[until].sum() / (blood * pure[until].sum()))
+
+
+def vessel_mask(curves: Curves, tissue: Array) -> Mask:
+    """Voxels that hold several times the blood of ordinary tissue."""
+    blood = curves.image(curves.values @ (tissue / (tissue @ tissue)).astype(np.float32))
+    return blood.smoothed(0.9, in_plane=True).above(3.0)
+
+
+def _clusters(curves: Curves, template: Array, allowed: Image) -> list[_Cluster]:
+    """The bright centres around the highest peaks of the match with ``template``, best first."""
+    grid = curves.mask.grid
+    match = np.nan_to_num(curves.image(curves.values @ template.astype(np.float32)).values * allowed.values)
+    score = Image(match, grid).smoothed(0.7, in_plane=True).values * (match > 0)
+    reach = np.maximum(np.rint(_CLUSTER_MM / grid.spacing_mm).astype(int), [0, 1, 1])
+    tops = np.flatnonzero(score > max(np.quantile(score[curves.mask.values][::5], 0.995), 0))
+    tops = tops[np.argsort(-score.ravel()[tops], kind="stable")]
+    numbers, taken, clusters = curves.row_numbers(), np.zeros(grid.shape, bool), []
+    luck = template / (template @ template) * _luck(score[curves.mask.values][::5], score.ravel()[tops])
+    for centre in zip(*np.unravel_index(tops, grid.shape), strict=True):
+        if taken[centre]:
+            continue
+        box = tuple(slice(max(at - far, 0), at + far + 1) for at, far in zip(centre, reach, strict=True))
+        rows = numbers[box][(score[box] >= 0.75 * score[centre]) & ~taken[box]]
+        taken[box] = True
+        curve = curves.values[rows].mean(axis=0, dtype=np.float64) - luck
+        shape = shape_of(curve, curves.times_s)
+        noise = 1.48 * np.median(np.abs(np.diff(curve[::2], 2))) / 6**0.5
+        # A step or a spike from motion is no first pass.
+        if shape.height > 5 * noise and shape.width_s >= 4 and curve.min() > -0.25 * shape.height - 2 * noise:
+            clusters.append(_Cluster(rows, curve, shape))
+        if len(clusters) == _CANDIDATES:
+            break
+    return clusters
+
+
+def _without_jitter(curve: Array, width_s: float) -> Array:
+    """Remove what changes faster than a bolus this wide can. Such noise would slip past the truncation of the SVD."""
+    mirrored = np.r_[curve, curve[::-1]]
+    gain = 1 / (1 + (np.fft.rfftfreq(len(mirrored)) * width_s / 1.7) ** 8)
+    return np.fft.irfft(np.fft.rfft(mirrored) * gain)[: len(curve)]
+
+
+def _luck(everywhere: Array, best: Array) -> float:
+    """How much of the best scores is noise that happened to fit, by Tweedie's formula for an exponential tail.
+
+    Left in, it would make a dim artery look earlier than it is.
+    """
+    lower, upper = np.quantile(everywhere, [0.5, 0.84])
+    tail = best[:400]
+    return min((upper - lower) ** 2 / (tail.mean() - tail[-1] + 1e-9), 0.5 * tail[-1]) if tail.size else 0.0
+
+
+def _merged(curves: Curves, clusters: list[_Cluster], at_least: float) -> Vessel:
+    """The mean of up to twenty clusters that reach a share of the highest one's height."""
+    clusters = sorted(clusters, key=lambda cluster: -cluster.shape.height)[:20]
+    bright = [cluster for cluster in clusters if cluster.shape.height >= at_least * clusters[0].shape.height]
+    chosen = np.zeros(len(curves.values), bool)
+    chosen[np.concatenate([cluster.rows for cluster in bright])] = True
+    curve = np.average([cluster.curve for cluster in bright], 0, [len(cluster.rows) for cluster in bright])
+    return Vessel(curve, curves.image(chosen).above(0))

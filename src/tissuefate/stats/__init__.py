@@ -1,0 +1,1 @@
+"""Tests, agreement and folds by patient."""

@@ -1,0 +1,208 @@
+"""One patient's result, and the folder that it is saved as."""
+
+import json
+import platform
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.notes import Notes, Quality
+from ..base.output import output_folder
+from ..base.parallel import thread_map
+from ..image import Grid, Image, Mask
+from ..io.curves import write_curves
+from ..io.images import write_image, write_labels
+from ..io.scan import Scan
+from ..lesion.regions import Anatomy, Regions, Side
+from ..lesion.rules import RULES
+from ..lesion.volumes import Volumes, measure, plausible_core_ml, trial_profiles
+from ..perfusion.concentration import Concentration
+from ..perfusion.maps import PerfusionMaps
+from ..perfusion.vessels import Vessels
+from ..report.patient import patient_report
+from .settings import Settings
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What the user supplied: a brain mask, and an artery as a mask or as times and values."""
+
+    brain: Mask | None
+    aif: Mask | tuple[Array, Array] | None
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """The file in the result that stands for each setting."""
+        names = {"brain_mask": "brain.nii.gz"} if self.brain else {}
+        if self.aif is not None:
+            names["aif"] = "given_aif.nii.gz" if isinstance(self.aif, Mask) else "given_aif.csv"
+        return names
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PerfusionResult:
+    """What one scan showed. A part is None if quality control stopped the run before it.
+
+    The parts lie on the working grid. ``image`` gives any of them on the scan's own.
+    """
+
+    grid: Grid
+    acquisition: dict[str, Any]
+    settings: Settings
+    given: Given
+    notes: Notes
+    contrast: Concentration | None = None
+    anatomy: Anatomy | None = None
+    tissue: Array | None = None
+    vessels: Vessels | None = None
+    maps: PerfusionMaps | None = None
+    regions: Regions | None = None
+
+    @classmethod
+    def of(cls, scan: Scan, settings: Settings, given: Given, notes: Notes) -> Self:
+        series = scan.series
+        acquisition = {
+            "modality": scan.modality,
+            "matrix": list(series.grid.shape[::-1]),
+            "spacing_mm": series.grid.spacing_mm[::-1].round(3).tolist(),
+            "frames": len(series),
+            "duration_s": round(float(series.times_s.max()), 2),
+            "time_source": scan.time_source,
+            "side_is_known": scan.side_is_known,
+        }
+        return cls(scan.stored_grid, acquisition, settings, given, notes)
+
+    def __repr__(self) -> str:
+        if self.volumes is None:
+            return "<PerfusionResult: quality failed>"
+        return (
+            f"<PerfusionResult: side {self.side}, core {self.volumes.core_ml:.0f} mL, "
+            f"hypoperfused {self.volumes.hypoperfused_ml:.0f} mL, quality {self.quality}>"
+        )
+
+    @property
+    def quality(self) -> Quality:
+        return self.notes.quality
+
+    @property
+    def side(self) -> Side | None:
+        return self.regions.side if self.regions else None
+
+    @cached_property
+    def volumes(self) -> Volumes | None:
+        return measure(self.regions, self._brain) if self.regions else None
+
+    @cached_property
+    def parts(self) -> dict[str, Image | Mask]:
+        """Every image and mask that the run reached, by the name of its file."""
+        parts: dict[str, Image | Mask] = {}
+        if self.contrast and self.anatomy:
+            parts |= {"baseline": self.contrast.baseline, "mip": self.contrast.mip}
+            parts |= {"brain": self.anatomy.brain, "csf": self.anatomy.csf, "vessels": self.anatomy.vessels}
+        if self.maps:
+            parts |= self.maps.by_name()
+        if self.regions:
+            parts |= {name: getattr(self.regions, name) for name in ("core", "penumbra", "hypoperfused")}
+        return parts
+
+    def image(self, name: str) -> Image | Mask:
+        """One of ``parts`` on the scan's grid, as it is saved."""
+        part = self.parts[name]
+        if isinstance(part, Mask):
+            return self._brain if name == "brain" else part.resampled_to(self.grid) & self._brain
+        image = part.resampled_to(self.grid, nearest=True)
+        return image.within(self._brain) if name != "baseline" and self.given.brain else image
+
+    @property
+    def curves(self) -> dict[str, Array]:
+        """The columns of curves.csv. The artery is the one used, after correction for partial volume."""
+        if self.contrast is None or self.tissue is None:
+            return {}
+        vessels = self.vessels
+        return {
+            "time_s": self.contrast.curves.times_s,
+            **({"artery": vessels.aif} if vessels else {}),
+            **({"vein": vessels.vein.curve} if vessels and vessels.vein else {}),
+            "tissue": self.tissue,
+        }
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        volumes, settings, contrast = self.volumes, self.settings, self.contrast
+        summary = {
+            "format": FORMAT,
+            "use": "For research only; not a medical device.",
+            "quality": self.quality,
+            "side": self.side,
+            **(asdict(volumes) if volumes else dict.fromkeys(field.name for field in fields(Volumes))),
+            "core_range_ml": volumes
+            and np.round(plausible_core_ml(volumes.core_ml, volumes.hypoperfused_ml), 1).tolist(),
+            "trial_profiles": volumes
+            and trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss),
+            "reasons": [note.text for note in self.notes.remarks if note.quality != "ok"],
+            "notes": [note.text for note in self.notes.remarks],
+            "scan": self.acquisition,
+            "arrival_s": contrast and contrast.arrival_s,
+            "motion_mm": contrast and contrast.motion.displacement_mm.round(2).tolist(),
+            "methods": " ".join(self.notes.methods),
+            "settings": settings.saved(self.given.copies),
+            "versions": {"python": platform.python_version()}
+            | {name: version(name) for name in ("tissuefate", "numpy", "scipy", "numba")},
+        }
+        return json.loads(json.dumps(summary, allow_nan=False))
+
+    def report(self) -> str:
+        """The report, as one page of HTML that needs no network."""
+        parts = dict(self.parts)
+        if self.anatomy:
+            parts["left"] = self.anatomy.left
+        if self.vessels:
+            sites = {"artery": self.vessels.artery, "vein": self.vessels.vein}
+            parts |= {name: vessel.where for name, vessel in sites.items() if vessel}
+        unit = self.contrast.unit if self.contrast else ""
+        return patient_report(self.summary, RULES[self.settings.rule], parts, self.curves, unit)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the patient's folder, all at once. An earlier result there is replaced; other files never are."""
+        with output_folder(Path(folder), "perfusion") as staging:
+            self.write_into(staging)
+
+    def write_into(self, folder: Path) -> None:
+        """Write the patient's files into a folder that the caller looks after."""
+        (folder / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+        jobs = [partial(self._write_report, folder), partial(self._write_extras, folder)]
+        jobs += [partial(self._write_part, name, folder) for name in self.parts]
+        thread_map(lambda job: job(), jobs)
+
+    @cached_property
+    def _brain(self) -> Mask:
+        brain = self.given.brain or (self.anatomy and self.anatomy.brain)
+        return brain.resampled_to(self.grid) if brain else Mask.empty(self.grid)
+
+    def _write_part(self, name: str, folder: Path) -> None:
+        write_image(self.image(name), folder / f"{name}.nii.gz")
+
+    def _write_report(self, folder: Path) -> None:
+        (folder / "report.html").write_text(self.report(), encoding="utf-8")
+
+    def _write_extras(self, folder: Path) -> None:
+        if self.anatomy:
+            sides = self._brain.values * (2 - self.anatomy.left.resampled_to(self.grid).values.view(np.uint8))
+            write_labels(sides, self.grid, folder / "hemispheres.nii.gz")
+            write_curves(folder / "curves.csv", self.curves)
+        elif self.given.brain:
+            write_image(self._brain, folder / self.given.copies["brain_mask"])
+        if isinstance(self.given.aif, Mask):
+            write_image(self.given.aif.resampled_to(self.grid), folder / self.given.copies["aif"])
+        elif self.given.aif:
+            write_curves(
+                folder / self.given.copies["aif"], dict(zip(("time_s", "artery"), self.given.aif, strict=True))
+            )

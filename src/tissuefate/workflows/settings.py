@@ -1,0 +1,69 @@
+"""The choices behind one patient's analysis."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from ..base.errors import InputError
+from ..lesion.rules import RULES
+from ..perfusion.deconvolution import METHODS
+
+_RANGES = {"age": (0, 120), "nihss": (0, 42), "onset_minutes": (0, 100_000)}
+_FILES = ("aif", "brain_mask")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is the option of ``tissuefate perfusion`` with the same name. None means "find it from the scan"."""
+
+    method: str = "bsvd"
+    rule: str = "rapid"
+    modality: Literal["ct", "mr"] | None = None
+    series: int | None = None
+    frame_times_s: tuple[float, ...] | None = None
+    frame_interval_s: float | None = None
+    aif: str | Path | None = None
+    brain_mask: str | Path | None = None
+    side: Literal["left", "right"] | None = None
+    age: float | None = None
+    sex: Literal["F", "M"] | None = None
+    nihss: int | None = None
+    onset_minutes: float | None = None
+
+    def __post_init__(self) -> None:
+        choices = {"method": METHODS, "rule": RULES, "modality": ("ct", "mr"), "side": ("left", "right"), "sex": "FM"}
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) is not None and value not in list(allowed):
+                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not (math.isfinite(value) and low <= value <= high):
+                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
+        if self.frame_times_s is not None:
+            object.__setattr__(self, "frame_times_s", tuple(map(float, self.frame_times_s)))
+
+    @classmethod
+    def from_result(cls, result: str | Path) -> Self:
+        """The settings saved in a result's folder or its summary.json, with the masks and curve that were given."""
+        from pydantic import TypeAdapter, ValidationError
+
+        path = Path(result) / "summary.json" if Path(result).is_dir() else Path(result)
+        try:
+            saved = json.loads(path.read_text(encoding="utf-8-sig"))["settings"]
+            if unknown := set(saved) - set(cls.__dataclass_fields__):
+                raise InputError(f"{path}: the setting {min(unknown)!r} is unknown. Remove it, or upgrade tissuefate.")
+            settings = TypeAdapter(cls).validate_python(saved)
+        except InputError:
+            raise
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{path}: {' '.join(map(str, first['loc'][:1]))}: {first['msg']}. Correct it.") from error
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"{path}: no settings can be read here. Give a result's summary.json.") from error
+        files: dict[str, Any] = {name: path.parent / file for name in _FILES if (file := getattr(settings, name))}
+        return replace(settings, **files)
+
+    def saved(self, copies: dict[str, str]) -> dict[str, Any]:
+        """As plain data. A path may name the patient, so each file stands under the name of its copy in the result."""
+        return asdict(self) | {name: copies.get(name) for name in _FILES}
