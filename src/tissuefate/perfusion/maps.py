@@ -25,13 +25,16 @@ class PerfusionMaps:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def fit_maps(denoised: Denoised, vessels: Vessels, csf: Mask, method: str, notes: Notes) -> PerfusionMaps:
+def fit_maps(
+    denoised: Denoised, vessels: Vessels, csf: Mask, method: str, modality: str, notes: Notes
+) -> PerfusionMaps:
     """Deconvolve every curve. CSF holds no bolus to time, so it gets only CBF and CBV."""
     curves = denoised.curves
-    fitted = deconvolve(curves.values, vessels.aif, curves.times_s, method, HAEMATOCRIT_OVER_DENSITY)
+    cut = 0.15 if modality.lower().startswith("mr") else 0.1
+    fitted = deconvolve(curves.values, vessels.aif, curves.times_s, method, HAEMATOCRIT_OVER_DENSITY, cut=cut)
     notes.method(
-        "Curves were deconvolved by block-circulant singular value decomposition, dropping values under 10 % of the "
-        "largest, with a haematocrit factor of 0.733 and a density of 1.04 g/mL."
+        "Curves were deconvolved by block-circulant singular value decomposition, dropping values under "
+        f"{100 * cut:g} % of the largest, with a haematocrit factor of 0.733 and a density of 1.04 g/mL."
     )
     ttp = np.clip(refined_peak(curves.values)[1], 0, curves.times_s[-1])
     # Where no bolus stands out from the noise, all we know is that it hadn't come by the end of the scan.
