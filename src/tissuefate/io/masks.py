@@ -58,8 +58,10 @@ def _labels(stored: Stored, selector: str | None) -> Bools:
     values = _without_scaling_error(np.nan_to_num(values, posinf=0, neginf=0))
     labels = np.unique(values[values != 0])
     whole = np.array_equal(labels, np.rint(labels))
-    # Scaling to 8 or 16 bits and back leaves "inside" at several close values. Real labels are small whole numbers.
-    one_label = len(labels) < 2 or (np.ptp(labels.astype(float)) < 0.02 * labels[-1] and (not whole or labels[0] > 250))
+    # Rescaling can leave "inside" at several close values. Real labels are smaller whole numbers.
+    one_label = len(labels) < 2 or (
+        np.ptp(labels.astype(float)) < 0.02 * labels[-1] and (not whole or labels[0] > 30_000)
+    )
     if not one_label and (not whole or (selector is None and len(labels) > _MOST_LABELS)):
         raise InputError(
             f"{path}: this is a continuous image with {len(labels):,} values, not a mask. Threshold it first."

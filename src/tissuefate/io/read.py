@@ -17,6 +17,8 @@ from .scan import Modality, Scan
 from .timing import GivenTimes
 from .values import check_hounsfield, measured
 
+_LONGEST_PAUSE_S = 60.0
+
 
 @dataclass(frozen=True)
 class DiffusionScan:
@@ -48,6 +50,8 @@ def read_scan(
         check_hounsfield(path, scan.series.values)
     elif scan.series.grid.shape[0] > 1 and not np.ptp(scan.series.times_s, axis=1).any():
         notes.add("The scan gives no time for each slice, so slice timing wasn't corrected.")
+    if (pause_s := np.diff(scan.series.times_s, axis=0).max()) > _LONGEST_PAUSE_S:
+        notes.add(f"The scan pauses for {pause_s:.0f} s, so it may hold more than one acquisition.", "review")
     return scan
 
 

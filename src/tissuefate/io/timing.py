@@ -11,6 +11,7 @@ from ..base.errors import InputError
 from ..base.notes import Notes
 
 STEPS_S = (0.1, 15.0)
+_LONGEST_STEP_S = 600.0
 ASK_FOR_TIMES = "Give the real step in seconds with --frame-interval, or each frame's time with --frame-times."
 
 
@@ -50,7 +51,9 @@ def is_believable(times_s: Array) -> bool:
     if not np.isfinite(times_s).all():
         return False
     steps = np.diff(times_s)
-    return bool((steps > 0).all() and STEPS_S[0] - 1e-6 <= np.median(steps) <= STEPS_S[1])
+    return bool(
+        steps.min() > 0 and steps.max() <= _LONGEST_STEP_S and STEPS_S[0] - 1e-6 <= np.median(steps) <= STEPS_S[1]
+    )
 
 
 def with_slice_offsets(starts_s: Array, offsets_s: Array, notes: Notes) -> Array:

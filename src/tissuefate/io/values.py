@@ -61,16 +61,15 @@ def modality_of(where: Path, values: Array) -> Modality:
     still = np.median(curves, axis=0)
     if still.size and np.mean(still < -500) > 0.005:
         return "ct"
-    tissue = curves[:, still > max(5, 0.2 * np.median(still[still > 5]))] if (still > 5).any() else curves[:, :0]
-    if tissue.size:
-        level, mean = np.median(tissue), tissue.mean(axis=1)
-        # MRI's first frames are brighter than the steady state, so the baseline is taken just after them.
-        baseline = np.median(mean[:5])
-        rise, fall = mean[3:].max() - baseline, baseline - mean[3:].min()
-        floored = still.min() < -5 and np.mean(still == still.min()) > 0.05
-        if 10 < level < 100 and (floored or rise > max(2 * fall, 0.3)):
+    if (still > 5).any():
+        level, mean = np.median(still[still > 5]), curves.clip(0).mean(axis=1)
+        # A bolus leaves the levels of both ends, unlike drift or MRI's approach to its steady state.
+        rise, fall = mean.max() - max(mean[0], mean[-1]), min(mean[0], mean[-1]) - mean.min()
+        could_be_ct = 15 < level < 80
+        is_floored = still.min() < -5 and np.mean(still == still.min()) > 0.05
+        if could_be_ct and (is_floored or rise > max(2 * fall, 0.005 * mean[0])):
             return "ct"
-        if fall > max(2 * rise, 0.02 * baseline):
+        if fall > max(2 * rise, (0.05 if could_be_ct else 0.015) * mean[0]):
             return "mr"
     raise InputError(
         f"{where}: neither the header nor the values say whether this is CT or DSC-MRI. "

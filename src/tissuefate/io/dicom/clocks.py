@@ -50,6 +50,16 @@ def find_clock(slices: list[list[Frame]]) -> Clock | None:
     return Clock(name, np.split(times + delays, cuts))
 
 
+def without_rounding(times_s: Array) -> Array | None:
+    """Even times (frame, slice) that explain whole-second ones, as 0, 1.5, 3, 4.5 explain 0, 1, 3, 4; else None."""
+    steps = np.diff(times_s, axis=0)
+    # A rare long step is more likely a lost frame.
+    if (times_s % 1).any() or np.ptp(steps) != 1 or not 0.15 < np.mean(steps == steps.min()) < 0.85:
+        return None
+    line = np.arange(len(times_s))[:, None] * np.polyfit(np.arange(len(times_s)), times_s.mean(axis=1), 1)[0]
+    return line + (times_s - line).mean(axis=0) if np.ptp(times_s - line, axis=0).max() < 1.1 else None
+
+
 def _is_one_per_frame(times: Array, cuts: Array) -> bool:
     return len(np.unique(times.round(3))) <= max(map(len, np.split(times, cuts)))
 
@@ -59,9 +69,10 @@ def _keeps_pace(times: Array, other: Array, cuts: Array) -> bool:
 
 
 def _readings(frames: list[Frame]) -> Iterator[tuple[str, Array]]:
-    acquired, offset, private, trigger, content = np.array([frame.clocks for frame in frames], float).T
+    acquired, reference, offset, private, trigger, content = np.array([frame.clocks for frame in frames], float).T
     acquired = unwrapped(acquired)
     yield "the acquisition time", acquired
+    yield "FrameReferenceDateTime", unwrapped(reference)
     is_ct = frames[0].kind.modality == "CT"
     for name, elapsed in (
         ("TemporalPositionTimeOffset", offset),
@@ -74,9 +85,9 @@ def _readings(frames: list[Frame]) -> Iterator[tuple[str, Array]]:
         starts, passes = np.unique(np.nan_to_num(acquired), return_inverse=True)
         first = np.full(len(starts), np.inf)
         np.minimum.at(first, passes, elapsed)
-        if np.ptp(first - starts) < 1.5 or len(starts) > len(frames) / 2:
-            yield name, elapsed
-        else:
-            yield f"the acquisition time with {name}", starts[passes] + elapsed - first[passes]
-            yield name, elapsed
+        restarted = f"the acquisition time with {name}", starts[passes] + elapsed - first[passes]
+        if len(starts) > 1 and np.ptp(first) < 0.05:
+            yield restarted
+        yield name, elapsed
+        yield restarted
     yield CONTENT_TIME, unwrapped(content)

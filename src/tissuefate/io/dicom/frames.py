@@ -37,9 +37,10 @@ class Kind(NamedTuple):
 
 
 class Clocks(NamedTuple):
-    """Seconds: since midnight for ``acquired`` and ``content``, and into the series for the others."""
+    """Seconds: into the series for ``offset``, ``private`` and ``trigger``, and since midnight for the others."""
 
     acquired: float | None
+    reference: float | None
     offset: float | None
     private: float | None
     trigger: float | None
@@ -226,9 +227,9 @@ def _frame(source: Source, data: Elements, index: int, is_whole: bool, is_placed
         Clocks(
             _time_of_day(
                 data.text(tags.FRAME_ACQUISITION_DATE_TIME)[8:]
-                or data.text(tags.FRAME_REFERENCE_DATE_TIME)[8:]
                 or max(data.text(tags.ACQUISITION_TIME), data.text(tags.ACQUISITION_DATE_TIME)[8:], key=_precision)
             ),
+            _time_of_day(data.text(tags.FRAME_REFERENCE_DATE_TIME)[8:]),
             data.binary(tags.TEMPORAL_POSITION_TIME_OFFSET, "d"),
             vendors.private_clock_s(data, modality),
             None if trigger_ms is None else trigger_ms / 1000,

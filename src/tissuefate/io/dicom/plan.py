@@ -13,7 +13,7 @@ from ..holes import slice_names
 from ..limits import MIN_FRAMES, check_size
 from ..planes import Planes, fit_planes
 from ..timing import ASK_FOR_TIMES, GivenTimes, is_believable, with_slice_offsets
-from .clocks import CONTENT_TIME, find_clock
+from .clocks import CONTENT_TIME, find_clock, without_rounding
 from .frames import Frame
 from .slots import slots_by_number, slots_by_time
 from .stacks import Stack
@@ -49,14 +49,19 @@ def plan_scan(where: Path, stack: Stack, given: GivenTimes, notes: Notes) -> Pla
     slices = _without_strays(stack, notes)
     check_size(where, max(map(len, slices)), (len(slices), *stack.kind.shape))
     cells, times_s, source = _timed(where, stack, slices, given, notes)
-    last = is_missing(cells)[-1]
-    if last.any() and len(cells) > MIN_FRAMES:
-        notes.add(f"The last frame, frame {len(cells)}, lacks {slice_names(last)} and was left out.")
-        cells, times_s = cells[:-1], times_s[:-1]
+    missing = is_missing(cells)
+    # Nothing follows the last frames to interpolate from. If many lack slices, they count as holes instead.
+    kept = 1 + int(np.flatnonzero(~missing.any(axis=1)).max(initial=-1))
+    if max(MIN_FRAMES, 2 * len(cells) / 3) <= kept < len(cells):
+        later = len(cells) - kept - 1
+        notes.add(
+            f"At the end of the scan, frame {kept + 1} lacks {slice_names(missing[kept])} and was left out"
+            + (f", with the {later} after it." if later else "."),
+            "review" if later else "ok",
+        )
+        cells, times_s = cells[:kept], times_s[:kept]
     if not all(map(is_believable, times_s.T)):
         raise InputError(f"{where}: the slices' times don't fall into frames. Export the scan again.")
-    if times_s[0].max() > times_s[len(times_s) // 2].min():
-        raise InputError(f"{where}: the slabs were scanned one after the other. Export each into a folder of its own.")
     return Plan(stack, cells, planes_of(where, stack, slices, len(cells), notes), times_s - times_s.min(), source)
 
 
@@ -91,6 +96,8 @@ def _timed(
     numbered = slots_by_number(slices) if clock is None or clock.name == CONTENT_TIME else None
     # ContentTime is often when an image was reconstructed, so an MRI's repetition time is the better guide.
     if clock is not None and not (repetition_s and numbered):
+        if max(map(np.min, clock.times_s)) > min(map(np.max, clock.times_s)):
+            raise InputError(f"{where}: the slabs were scanned one after the other. Export each into its own folder.")
         slots, times_s = slots_by_time(clock.times_s)
         cells = _cells(slices, slots, len(times_s))
         taken = ~is_missing(cells).all(axis=1)
@@ -101,6 +108,11 @@ def _timed(
             return cells, with_slice_offsets(chosen[0], offsets_s, notes), chosen[1]
         if clock.name == CONTENT_TIME:
             notes.add("The only times are ContentTime, which may be when images were reconstructed.", "review")
+        if (even_s := without_rounding(times_s)) is not None:
+            notes.add(
+                f"The times are in whole seconds, and were evened out to steps of {np.diff(even_s[:2, 0])[0]:.2f} s."
+            )
+            return cells, even_s, clock.name
         return cells, times_s, clock.name
 
     if numbered is None:

@@ -17,7 +17,7 @@ from .export import Export, open_export
 from .frames import IMAGE, MAP, Frame
 from .pixels import load_pixels
 from .plan import Plan, is_missing, plan_scan, planes_of
-from .stacks import Stack
+from .stacks import LOWEST_DIFFUSION_B, Stack
 
 _MODALITIES: dict[str, Modality] = {"CT": "ct", "MR": "mr"}
 
@@ -80,6 +80,7 @@ def read_dicom_diffusion(path: Path, notes: Notes, series: int | None) -> tuple[
             return is_scan and (stack.is_diffusion or not is_tagged)
 
         stack = export.choose(fits, "diffusion scan", series, notes)
+        stack = _with_unweighted(stack, export.stacks, notes)
         # GE and older Siemens scanners leave the tag out where b is 0.
         slices = [sorted(frames, key=lambda f: (round(f.b_value or 0), _recency(f)[1])) for frames in stack.slices]
         b_values = [frame.b_value or 0.0 for frame in slices[0]]
@@ -92,6 +93,19 @@ def read_dicom_diffusion(path: Path, notes: Notes, series: int | None) -> tuple[
                 "Export it again."
             )
         return _volumes(path, stack, slices, notes), b_values if is_tagged else None
+
+
+def _with_unweighted(stack: Stack, stacks: list[Stack], notes: Notes) -> Stack:
+    """Add the b = 0 volume if it was exported as a series of its own."""
+
+    def is_unweighted(other: Stack) -> bool:
+        return not other.is_diffusion and all(frame.b_value is not None for frame in other.frames)
+
+    others = [other for other in stacks if other.kind == stack.kind and other.repeats == 1 and is_unweighted(other)]
+    if len(others) != 1 or any((frame.b_value or 0) < LOWEST_DIFFUSION_B for frame in stack.frames):
+        return stack
+    notes.add(f"The unweighted volume was taken from {others[0].name}.")
+    return Stack(stack.kind, others[0].frames + stack.frames)
 
 
 def _recency(frame: Frame) -> tuple[bool, tuple[float, ...]]:

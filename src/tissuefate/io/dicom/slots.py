@@ -30,16 +30,22 @@ def slots_by_time(times_s: list[Array]) -> tuple[list[Array], Array]:
 
 def _match(table: Array, number: int, neighbour: int, times: Array, may_add_frames: bool) -> Array:
     reference = table[:, neighbour]
-    steps = np.diff(reference)
-    reach = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]]) / 2
+    # Taken over two frames, since a sweep that turns around samples a slice at long and short steps in turn.
+    step = np.median(reference[2:] - reference[:-2]) / 2
+
+    def pairs(lag: float) -> tuple[float, float, Array, Array]:
+        """The misfit at this lag, the lag, each time's nearest frame, and whether the two choose each other."""
+        distance = np.abs(times[:, None] - lag - reference)
+        nearest = distance.argmin(axis=1)
+        matched = (distance.argmin(axis=0)[nearest] == np.arange(len(times))) & (distance.min(axis=1) < 0.75 * step)
+        return np.where(matched, distance.min(axis=1), 2 * step).mean() + 0.02 * abs(lag), lag, nearest, matched
+
     lags = np.unique(np.r_[0, (times[:4, None] - reference).ravel().round(2)])
-    lags = lags[np.abs(lags) < 0.95 * np.median(steps)]
-    costs = [np.abs(times[:, None] - lag - reference).min(axis=1).mean() + 0.02 * abs(lag) for lag in lags]
-    lag = lags[np.argmin(costs)]
-    distance = np.abs(times[:, None] - lag - reference)
-    nearest = distance.argmin(axis=1)
-    matched = (distance.argmin(axis=0)[nearest] == np.arange(len(times))) & (distance.min(axis=1) < 2 * reach[nearest])
-    table[:, number] = reference + lag
+    _, lag, nearest, matched = min(map(pairs, lags[np.abs(lags) < 0.95 * step]), key=lambda option: option[0])
+    for parity in (0, 1):
+        alike = matched & (nearest % 2 == parity)
+        seen = np.median(times[alike] - reference[nearest[alike]]) if alike.any() else lag
+        table[parity::2, number] = reference[parity::2] + seen
     table[nearest[matched], number] = times[matched]
     if not may_add_frames or matched.all():
         return table

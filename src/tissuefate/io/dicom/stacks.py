@@ -122,15 +122,15 @@ def _without_copies(stack: Stack) -> Stack:
     kept: list[Frame] = []
     for frames in stack.slices:
         # With no times, frames that truly look the same can be told from copies only by their numbers.
-        is_timed = len({frame.clocks.acquired for frame in frames}) > len(frames) / 3 and len(frames) >= MIN_FRAMES
+        is_timed = len({frame.clocks[:-1] for frame in frames}) > len(frames) / 3 and len(frames) >= MIN_FRAMES
         moments: dict[object, list[Frame]] = defaultdict(list)
         for frame in frames:
-            moments[frame.clocks[:4], frame.b_value, None if is_timed else frame.counters].append(frame)
+            moments[frame.clocks[:-1], frame.b_value, None if is_timed else frame.counters].append(frame)
         for same in moments.values():
             same = [frame for frame in same if frame.is_whole] or same[:1]
             kept += same if len(same) == 1 else _distinct(same)
     copies = len(stack.frames) - len(kept)
-    return Stack(stack.kind, kept, copies) if copies else stack
+    return Stack(stack.kind, kept, stack.copies + copies) if copies else stack
 
 
 def _distinct(frames: list[Frame]) -> Iterable[Frame]:
@@ -155,8 +155,10 @@ def join_series(stacks: list[Stack]) -> list[Stack]:
 
 
 def _joined(stacks: list[Stack]) -> Stack:
+    if len(stacks) == 1:
+        return stacks[0]
     frames = [frame for stack in stacks for frame in stack.frames]
-    return stacks[0] if len(stacks) == 1 else Stack(stacks[0].kind, frames, sum(stack.copies for stack in stacks))
+    return _without_copies(Stack(stacks[0].kind, frames, sum(stack.copies for stack in stacks)))
 
 
 def _shared_slices(one: Stack, other: Stack) -> float:
