@@ -7,6 +7,16 @@ from typing import Any
 
 import typer
 
+from ..base.errors import InputError
+
+
+def numbers(text: str | None, option: str) -> tuple[float, ...] | None:
+    """An option's list of numbers, parted by commas or spaces."""
+    try:
+        return None if text is None else tuple(float(word) for word in text.replace(",", " ").split())
+    except ValueError as error:
+        raise InputError(f"{option}: {text!r} isn't a list of numbers. Part them with commas.") from error
+
 
 def stage_printer() -> Callable[[str], None]:
     """Print each stage as it starts, with the seconds so far."""

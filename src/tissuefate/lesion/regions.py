@@ -6,6 +6,8 @@ from functools import reduce
 from operator import and_
 from typing import Literal
 
+import numpy as np
+
 from ..base.notes import Notes
 from ..image import Image, Mask
 from .rules import Rule, Threshold
@@ -53,18 +55,33 @@ class Regions:
         return self.hypoperfused - self.core
 
 
-def find_regions(maps: Mapping[str, Image], anatomy: Anatomy, rule: Rule, side: Side | None, notes: Notes) -> Regions:
-    """Apply ``rule``. Without a ``side``, it is the one with more tissue of Tmax > 6 s."""
+def find_regions(
+    maps: Mapping[str, Image],
+    anatomy: Anatomy,
+    rule: Rule,
+    side: Side | None,
+    notes: Notes,
+    *,
+    core: Mask | None = None,
+) -> Regions:
+    """Apply ``rule``. Without a ``side``, it is the one with more tissue of Tmax > 6 s.
+
+    A ``core`` from a diffusion scan takes the place of the rule's, and needn't be hypoperfused.
+    """
     parenchyma = anatomy.parenchyma
     room = (anatomy.brain - anatomy.csf) & maps["cbf"].measured()
 
+    typical_cbf = np.median(maps["cbf"].values_in(parenchyma)[::7])
+    plainly_normal = (maps["cbf"].above(0.6 * typical_cbf) & maps["tmax"].below(4.0)).opened(4.0, in_plane=True)
+
     def whole(passing: Mask) -> Mask:
         # Vessels are left out of the test, since veins are late anyway; those inside a lesion return as its holes.
-        solid = (passing & parenchyma).opened(1.5, in_plane=True).without_specks(_SPECK_ML)
-        return solid.closed(2.5, in_plane=True).filled() & room
+        thinnest_mm = max(1.5, 1.01 * room.grid.spacing_mm[1:].max())
+        solid = (passing & parenchyma).opened(thinnest_mm, in_plane=True).without_specks(_SPECK_ML)
+        return (solid | (solid.closed(2.5, in_plane=True).filled() - plainly_normal)) & room
 
     late = whole(maps["tmax"].above(6.0))
-    side = side or _affected_side(late, anatomy, notes)
+    side = side or _affected_side(late | core if core else late, anatomy, notes)
     reference = (anatomy.opposite(side) & parenchyma) - maps["tmax"].above(6.0)
     if reference.volume_ml < 0.1 * parenchyma.volume_ml:
         notes.add("Too little of the opposite hemisphere has normal timing to serve as the reference.", "failed")
@@ -83,15 +100,16 @@ def find_regions(maps: Mapping[str, Image], anatomy: Anatomy, rule: Rule, side: 
     hypoperfused = whole(passing(rule.hypoperfused))
     regions = Regions(
         side=side,
-        core=within(hypoperfused, passing(rule.core)),
+        core=core or within(hypoperfused, passing(rule.core)),
         hypoperfused=hypoperfused,
         tmax_over={s: late if s == 6 else whole(maps["tmax"].above(s)) for s in (4, 6, 8, 10)},
         rcbf_under={percent: within(late, relative["rcbf"].below(percent / 100)) for percent in (30, 34, 38)},
         relative=relative,
     )
+    inner = "" if core else f", and core had {' and '.join(map(str, rule.core))} within it"
     notes.method(
-        f"Hypoperfused tissue had {' and '.join(map(str, rule.hypoperfused))}, with holes filled, and core had "
-        f"{' and '.join(map(str, rule.core))} within it ({rule.source}'s thresholds on our maps). Relative values were "
+        f"Hypoperfused tissue had {' and '.join(map(str, rule.hypoperfused))}, with holes filled{inner} "
+        f"({rule.source}'s thresholds on our maps). Relative values were "
         "against the mean of the opposite hemisphere without CSF, vessels or tissue of Tmax > 6 s. "
         f"Pieces under {_SPECK_ML:g} mL were dropped."
     )
@@ -128,7 +146,7 @@ def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes
     if lost.volume_ml > 0.02 * anatomy.brain.volume_ml:
         hidden_ml = (lost & regions.hypoperfused.dilated(max(lost.grid.spacing_mm[0], 5.0))).volume_ml
         notes.add(
-            f"The head's movement took {lost.volume_ml:.0f} mL of brain out of the slab, {hidden_ml:.0f} mL of it "
-            "beside the lesion. The volumes cover the rest.",
+            f"{lost.volume_ml:.0f} mL of brain wasn't measured, as when a move takes it out of the slab; "
+            f"{hidden_ml:.0f} mL of that lies beside the lesion. The volumes cover the rest.",
             "review" if hidden_ml > max(15.0, 0.15 * lesion_ml) or lost.count > 0.3 * anatomy.brain.count else "ok",
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.notes import Notes
+from ..image import Mask
 from .curves import Curves
 
 
@@ -55,9 +56,10 @@ def tissue_curve(curves: Curves) -> Array:
     return means[order[: (len(order) + 1) // 2]].mean(axis=0)
 
 
-def arrival_s(curves: Curves) -> float:
+def arrival_s(curves: Curves, region: Mask) -> float:
     """The last time before contrast reaches the arteries, from curves that rise with contrast and hold a baseline."""
-    whole = curves.some(100_000)
+    rows = np.flatnonzero(curves.rows(region))
+    whole = curves.values[rows[:: max(len(rows) // 60_000, 1)]] if len(rows) > 100 else curves.values
     mean = whole.mean(axis=0, dtype=np.float64)
     peak = int(mean.argmax())
     if peak < 2:

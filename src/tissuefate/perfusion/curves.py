@@ -42,9 +42,8 @@ class Curves:
         numbers[self.mask.values] = np.arange(len(self.values))
         return numbers
 
-    def some(self, count: int = 20_000) -> Array:
-        """An even sample of the curves, for statistics."""
-        return self.values[:: max(len(self.values) // count, 1)]
+    def highest(self) -> Array:
+        return self.values[np.arange(len(self.values)), self.values.argmax(axis=1)]
 
 
 def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Array, Image]:
@@ -54,6 +53,7 @@ def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Arr
     """
     voxels = np.argwhere(region.values).astype(np.int32)
     maps = np.array([motion.index_map(frame, series.grid) for frame in range(len(series))])
+    maps[~motion.usable] = np.eye(4)
     values, blending = np.empty((len(voxels), len(series)), np.float32), np.zeros(len(voxels), np.float32)
     frames = np.ascontiguousarray(series.values)
     thread_map(

@@ -32,11 +32,11 @@ class Motion:
         return np.linalg.inv(grid.affine) @ self.poses[frame] @ grid.affine
 
 
-def estimate_motion(series: Series, brain: Mask, notes: Notes) -> Motion:
-    """Follow the head from the first frame, in which ``brain`` was drawn."""
-    pyramids = thread_map(lambda number: _pyramid(series.frame(number)), range(len(series)))
+def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0) -> Motion:
+    """Follow the head from the ``first`` frame of use, in which ``brain`` was drawn."""
+    pyramids = thread_map(lambda number: _pyramid(series.frame(number)), range(first, len(series)))
     levels = [_Landmarks.on(image, brain, count) for image, (_, _, count) in zip(pyramids[0], _LEVELS, strict=True)]
-    poses, misfit_mm, start = [np.eye(4)], [0.0], np.eye(4)
+    poses, misfit_mm, start = [np.eye(4)] * (first + 1), [np.inf] * first + [0.0], np.eye(4)
     for pyramid in pyramids[1:]:
         pose = start
         for level, image in zip(levels, pyramid, strict=True):
@@ -49,12 +49,12 @@ def estimate_motion(series: Series, brain: Mask, notes: Notes) -> Motion:
     moved = np.array([apply_affine(pose, points) - points for pose in poses])
     motion = Motion(np.array(poses), np.linalg.norm(moved, axis=2).mean(axis=1), np.array(misfit_mm) < _UNFIT_MM)
     notes.method("Head motion was corrected rigidly in three dimensions, to the pose of the first frame.")
-    _judge(motion, np.linalg.norm(np.diff(moved, axis=0), axis=2).mean(axis=1), notes)
+    _judge(motion, first, np.linalg.norm(np.diff(moved, axis=0), axis=2).mean(axis=1), notes)
     return motion
 
 
-def _judge(motion: Motion, jumps_mm: Array, notes: Notes) -> None:
-    unfit = np.flatnonzero(~motion.usable) + 1
+def _judge(motion: Motion, first: int, jumps_mm: Array, notes: Notes) -> None:
+    unfit = np.flatnonzero(~motion.usable[first:]) + first + 1
     if unfit.size:
         share = unfit.size / len(motion.usable)
         notes.add(
@@ -85,6 +85,7 @@ class _Landmarks:
 
     world: Array
     interior: Bools
+    brain: Array
     values: Array
     jacobian: Array
     trust: Array
@@ -102,11 +103,11 @@ class _Landmarks:
         core = inside.eroded(7.0, in_plane=True)
         shell = inside.dilated(7.0, in_plane=True) - core
         chosen = []
-        for region, share in ((shell, 0.7), (core if core.count else inside, 0.3)):
+        for region, part in ((shell, 0.7), (core if core.count else inside, 0.3)):
             index = np.flatnonzero(region.values)
             strength = steepness.ravel()[index]
             strong = index[strength >= np.quantile(strength, 0.6)]
-            chosen.append(np.random.default_rng(0).permutation(strong)[: int(share * count)])
+            chosen.append(np.random.default_rng(0).permutation(strong)[: int(part * count)])
         where = np.unravel_index(np.concatenate(chosen), grid.shape)
         world = grid.to_world(np.column_stack(where))
         centre = world.mean(axis=0)
@@ -115,8 +116,9 @@ class _Landmarks:
         curvature = np.abs(np.diff(values, 2, axis=0))[where]
         trust = 1 / (np.quantile(slope, 0.15) ** 2 + (0.05 * slope) ** 2 + (0.1 * curvature) ** 2 + 1e-12)
         jacobian = np.hstack([np.cross(world - centre, gradient[where]) / _HEAD_RADIUS_MM, gradient[where]])
+        share = Image(inside.values, grid).smoothed(grid.spacing_mm[1], in_plane=True).values[where]
         interior = np.arange(len(world)) >= len(chosen[0])
-        return cls(world.astype(np.float32), interior, image.values[where], jacobian, trust, slope, centre)
+        return cls(world.astype(np.float32), interior, share, image.values[where], jacobian, trust, slope, centre)
 
     def align(self, frame: Image, pose: Array) -> tuple[Array, float]:
         """The frame's pose, from a first guess, and how far the edges still lie from where they should, in mm."""
@@ -124,7 +126,7 @@ class _Landmarks:
         to_index = np.linalg.inv(frame.grid.affine)
         to_index[0, 3] += 1
         # Contrast changes the brain's brightness, which three more unknowns take up.
-        design = np.column_stack([self.jacobian, self.values, self.interior, self.interior * self.values])
+        design = np.column_stack([self.jacobian, self.values, self.brain, self.brain * self.values])
         for _ in range(30):
             index_map = to_index @ pose
             residual = sample(values, self.world, index_map) - self.values
@@ -140,10 +142,11 @@ class _Landmarks:
             normal += np.diag(
                 np.r_[np.full(6, 1e-3 * np.trace(normal[:6, :6]) / 6), 1e-6 * normal.diagonal()[6:]] + 1e-9
             )
-            step = np.linalg.solve(normal, design.T @ (weight * residual))[:6]
+            step, brightening = np.split(np.linalg.solve(normal, design.T @ (weight * residual)), [6])
             pose = pose @ rigid_matrix(-step[:3] / _HEAD_RADIUS_MM, -step[3:], self.centre)
             if np.abs(step).max() < 0.01 * frame.grid.spacing_mm[1]:
                 break
+        residual -= design[:, 6:] @ brightening
         edges = (seen > 0.5) & ~self.interior
         return pose, float(np.median(np.abs(residual[edges]) / (self.slope[edges] + 1e-6))) if edges.any() else np.inf
 

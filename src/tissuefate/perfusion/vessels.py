@@ -67,15 +67,6 @@ def find_artery(curves: Curves, tissue: Array, allowed: Image, notes: Notes) -> 
     return Vessel(_without_jitter(artery.curve, shape_of(artery.curve, curves.times_s).width_s), artery.where)
 
 
-def given_artery(curves: Curves, given: Mask | Array, baseline: int, notes: Notes) -> Vessel:
-    """The mean curve in the user's mask, or their curve on our clock less the mean of its first ``baseline`` values."""
-    if isinstance(given, Mask):
-        notes.method("The arterial input was the mean curve in a given mask.")
-        return Vessel(curves.values[curves.rows(given)].mean(axis=0, dtype=np.float64), given & curves.mask)
-    notes.method("The arterial input was a given curve.")
-    return Vessel(given - given[:baseline].mean(), Mask.empty(curves.mask.grid))
-
-
 def find_vein(curves: Curves, artery: Vessel, allowed: Image) -> Vessel | None:
     """The brightest clusters that follow the artery: those most likely to be pure blood."""
     first = shape_of(artery.curve, curves.times_s)

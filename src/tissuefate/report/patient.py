@@ -27,6 +27,7 @@ MAPS = {
     "cbv": ("CBV", "mL/100 mL", Scale(0, 6, FLOW)),
     "mtt": ("MTT", "s", Scale(0, 16, TIME)),
     "tmax": ("Tmax", "s", Scale(0, 12, TIME)),
+    "adc": ("ADC", "× 10⁻⁶ mm²/s", Scale(200, 1400)),
     "ttp": ("TTP", "s from the start of the scan", Scale(10, 46, TIME)),
 }
 

@@ -18,7 +18,7 @@ _RANK = 12
 
 @dataclass(frozen=True)
 class Protocol:
-    """The slab is centred on the world's origin. ``shuttle`` samples its two halves in turn."""
+    """The slab is centred on the world's origin. ``shuttle`` samples its halves in turn, as some CTs do."""
 
     matrix: int = 256
     field_mm: float = 230.0
@@ -26,7 +26,7 @@ class Protocol:
     slice_mm: float = 5.0
     frames: int = 30
     interval_s: float = 1.5
-    order: Literal["together", "shuttle"] = "together"
+    order: Literal["together", "shuttle", "interleaved"] = "together"
 
     @property
     def grid(self) -> Grid:
@@ -35,7 +35,12 @@ class Protocol:
 
     @property
     def times_s(self) -> Array:
-        late = (np.arange(self.slices) >= self.slices / 2) * (0.5 if self.order == "shuttle" else 0.0)
+        number = np.arange(self.slices)
+        late = {
+            "together": np.zeros(self.slices),
+            "shuttle": (number >= self.slices / 2) * 0.5,
+            "interleaved": (number // 2 + number % 2 * ((self.slices + 1) // 2)) / self.slices,
+        }[self.order]
         return (np.arange(self.frames)[:, None] + late) * self.interval_s
 
     def fine_grid(self, margin_mm: float) -> Grid:

@@ -25,25 +25,11 @@ from ..perfusion.concentration import Concentration
 from ..perfusion.maps import PerfusionMaps
 from ..perfusion.vessels import Vessels
 from ..report.patient import patient_report
+from .given import Given
+from .mismatch import AlignedDiffusion
 from .settings import Settings
 
 FORMAT = 1
-
-
-@dataclass(frozen=True, eq=False)
-class Given:
-    """What the user supplied: a brain mask, and an artery as a mask or as times and values."""
-
-    brain: Mask | None
-    aif: Mask | tuple[Array, Array] | None
-
-    @property
-    def copies(self) -> dict[str, str]:
-        """The file in the result that stands for each setting."""
-        names = {"brain_mask": "brain.nii.gz"} if self.brain else {}
-        if self.aif is not None:
-            names["aif"] = "given_aif.nii.gz" if isinstance(self.aif, Mask) else "given_aif.csv"
-        return names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +46,7 @@ class PerfusionResult:
     notes: Notes
     contrast: Concentration | None = None
     anatomy: Anatomy | None = None
-    tissue: Array | None = None
+    diffusion: AlignedDiffusion | None = None
     vessels: Vessels | None = None
     maps: PerfusionMaps | None = None
     regions: Regions | None = None
@@ -74,6 +60,8 @@ class PerfusionResult:
             "spacing_mm": series.grid.spacing_mm[::-1].round(3).tolist(),
             "frames": len(series),
             "duration_s": round(float(series.times_s.max()), 2),
+            "echo_time_s": scan.echo_time_s,
+            "field_strength_t": scan.field_strength_t,
             "time_source": scan.time_source,
             "side_is_known": scan.side_is_known,
         }
@@ -106,6 +94,8 @@ class PerfusionResult:
         if self.contrast and self.anatomy:
             parts |= {"baseline": self.contrast.baseline, "mip": self.contrast.mip}
             parts |= {"brain": self.anatomy.brain, "csf": self.anatomy.csf, "vessels": self.anatomy.vessels}
+        if self.diffusion:
+            parts["adc"] = self.diffusion.adc
         if self.maps:
             parts |= self.maps.by_name()
         if self.regions:
@@ -123,14 +113,14 @@ class PerfusionResult:
     @property
     def curves(self) -> dict[str, Array]:
         """The columns of curves.csv. The artery is the one used, after correction for partial volume."""
-        if self.contrast is None or self.tissue is None:
+        if self.contrast is None:
             return {}
         vessels = self.vessels
         return {
             "time_s": self.contrast.curves.times_s,
             **({"artery": vessels.aif} if vessels else {}),
             **({"vein": vessels.vein.curve} if vessels and vessels.vein else {}),
-            "tissue": self.tissue,
+            "tissue": self.contrast.tissue,
         }
 
     @cached_property
@@ -143,6 +133,7 @@ class PerfusionResult:
             "quality": self.quality,
             "side": self.side,
             **(asdict(volumes) if volumes else dict.fromkeys(field.name for field in fields(Volumes))),
+            "core_from": "diffusion" if self.diffusion else "perfusion",
             "core_range_ml": volumes
             and np.round(plausible_core_ml(volumes.core_ml, volumes.hypoperfused_ml), 1).tolist(),
             "trial_profiles": volumes
@@ -200,9 +191,6 @@ class PerfusionResult:
             write_curves(folder / "curves.csv", self.curves)
         elif self.given.brain:
             write_image(self._brain, folder / self.given.copies["brain_mask"])
-        if isinstance(self.given.aif, Mask):
-            write_image(self.given.aif.resampled_to(self.grid), folder / self.given.copies["aif"])
-        elif self.given.aif:
-            write_curves(
-                folder / self.given.copies["aif"], dict(zip(("time_s", "artery"), self.given.aif, strict=True))
-            )
+        if self.given.artery_mask:
+            write_image(self.given.artery_mask.resampled_to(self.grid), folder / self.given.copies["aif"])
+        self.given.write_curve(folder)

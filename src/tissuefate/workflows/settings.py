@@ -10,8 +10,15 @@ from ..base.errors import InputError
 from ..lesion.rules import RULES
 from ..perfusion.deconvolution import METHODS
 
-_RANGES = {"age": (0, 120), "nihss": (0, 42), "onset_minutes": (0, 100_000)}
+_RANGES = {
+    "age": (0, 120),
+    "nihss": (0, 42),
+    "onset_minutes": (0, 100_000),
+    "echo_time_ms": (5, 200),
+    "field_strength_t": (0.1, 12),
+}
 _FILES = ("aif", "brain_mask")
+_GIVEN = "(given)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +33,13 @@ class Settings:
     frame_interval_s: float | None = None
     aif: str | Path | None = None
     brain_mask: str | Path | None = None
+    dwi: tuple[str | Path, ...] | str | Path = ()
+    adc: str | Path | None = None
+    b_values: tuple[float, ...] | None = None
+    echo_time_ms: float | None = None
+    field_strength_t: float | None = None
+    slice_times_s: tuple[float, ...] | None = None
+    concentration: Literal["kjolby", "linear"] | None = None
     side: Literal["left", "right"] | None = None
     age: float | None = None
     sex: Literal["F", "M"] | None = None
@@ -33,15 +47,23 @@ class Settings:
     onset_minutes: float | None = None
 
     def __post_init__(self) -> None:
-        choices = {"method": METHODS, "rule": RULES, "modality": ("ct", "mr"), "side": ("left", "right"), "sex": "FM"}
+        choices = {
+            "method": METHODS,
+            "rule": RULES,
+            "modality": ("ct", "mr"),
+            "side": ("left", "right"),
+            "sex": "FM",
+            "concentration": ("kjolby", "linear"),
+        }
         for name, allowed in choices.items():
             if (value := getattr(self, name)) is not None and value not in list(allowed):
                 raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
         for name, (low, high) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not (math.isfinite(value) and low <= value <= high):
-                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
-        if self.frame_times_s is not None:
-            object.__setattr__(self, "frame_times_s", tuple(map(float, self.frame_times_s)))
+                raise InputError(f"{_option(name)}: {value:g} is out of range. Give {low} to {high}.")
+        for name in ("frame_times_s", "slice_times_s", "b_values"):
+            if (numbers := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(map(float, numbers)))
 
     @classmethod
     def from_result(cls, result: str | Path) -> Self:
@@ -66,4 +88,15 @@ class Settings:
 
     def saved(self, copies: dict[str, str]) -> dict[str, Any]:
         """As plain data. A path may name the patient, so each file stands under the name of its copy in the result."""
-        return asdict(self) | {name: copies.get(name) for name in _FILES}
+        diffusion = {"dwi": _GIVEN if self.dwi else (), "adc": _GIVEN if self.adc else None}
+        return asdict(self) | {name: copies.get(name) for name in _FILES} | diffusion
+
+    def check_complete(self) -> None:
+        """Diffusion scans aren't copied into a result, so to repeat it they must be named again."""
+        for name in ("dwi", "adc"):
+            if getattr(self, name) == _GIVEN:
+                raise InputError(f"The saved settings used --{name}, whose path isn't kept. Give --{name} again.")
+
+
+def _option(name: str) -> str:
+    return "--" + name.removesuffix("_ms").removesuffix("_t").replace("_", "-")

@@ -4,13 +4,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..terminal import finish, stage_printer
+from ..terminal import finish, numbers, stage_printer
 
 
 def command(
     scan: Annotated[Path, Argument(help="A DICOM folder, a zip of one, or a 4D NIfTI.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the maps and the report.")],
-    method: Annotated[str | None, Option(help="bsvd (the default).")] = None,
+    method: Annotated[
+        str | None, Option(help="bsvd (the default), ssvd, osvd, nlr, bayes or arrival-sensitive.")
+    ] = None,
     rule: Annotated[str | None, Option(help="rapid (the default), intellispace, syngo or vitrea.")] = None,
     modality: Annotated[str | None, Option(help="ct or mr, if the file doesn't show which.")] = None,
     series: Annotated[int | None, Option(help="The series number, if several could be the scan.")] = None,
@@ -18,6 +20,15 @@ def command(
     frame_interval: Annotated[float | None, Option(help="Seconds from one frame to the next.")] = None,
     aif: Annotated[str | None, Option(help="The artery: a mask, or a CSV of times and values.")] = None,
     brain_mask: Annotated[str | None, Option(help="A mask to use in place of the automatic one.")] = None,
+    dwi: Annotated[list[Path] | None, Option(help="Diffusion images to take the core from; may be repeated.")] = None,
+    adc: Annotated[Path | None, Option(help="An ADC map to take the core from.")] = None,
+    b_values: Annotated[str | None, Option(help="One for each DWI volume, as in 0,1000.")] = None,
+    echo_time: Annotated[float | None, Option(help="MRI: in ms.")] = None,
+    field_strength: Annotated[float | None, Option(help="MRI: in T.")] = None,
+    slice_times: Annotated[
+        str | None, Option(help="MRI: seconds into a frame, lowest slice first, as in 0,0.75,0.1.")
+    ] = None,
+    concentration: Annotated[str | None, Option(help="MRI: kjolby or linear. By default the artery decides.")] = None,
     side: Annotated[str | None, Option(help="The affected side, left or right.")] = None,
     age: Annotated[float | None, Option(help="In years.")] = None,
     sex: Annotated[str | None, Option(help="F or M.")] = None,
@@ -40,6 +51,13 @@ def command(
         "frame_interval_s": frame_interval,
         "aif": aif,
         "brain_mask": brain_mask,
+        "dwi": tuple(dwi) if dwi else None,
+        "adc": adc,
+        "b_values": numbers(b_values, "--b-values"),
+        "echo_time_ms": echo_time,
+        "field_strength_t": field_strength,
+        "slice_times_s": numbers(slice_times, "--slice-times"),
+        "concentration": concentration,
         "side": side and side.lower(),
         "age": age,
         "sex": sex and sex.upper(),

@@ -1,0 +1,42 @@
+"""From a CT perfusion scan to enhancement in HU."""
+
+from ..anatomy.ct_brain import ct_brain, ct_csf
+from ..anatomy.midline import find_midline
+from ..base.notes import Notes
+from ..image import Mask, Series
+from .bolus import arrival_s, tissue_curve
+from .concentration import Concentration, above_baseline, disturbed, mean_before, require_brain, stepped, still_curves
+from .motion import estimate_motion
+
+
+def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes: Notes) -> Concentration:
+    """Enhancement over the mean of the frames before the bolus, in the brain and in ``also``."""
+    rough = require_brain(given_brain or ct_brain(series.frame(0)))
+    motion = estimate_motion(series, rough, notes)
+    raw, blending = still_curves(series, motion, (given_brain or rough.dilated(2.0, in_plane=True)) | also, None, notes)
+    arrival = arrival_s(raw, rough.eroded(6.0, in_plane=True) - disturbed(series.frame(0), blending, 10.0))
+    baseline = mean_before(series, motion, arrival, notes)
+    brain = require_brain(given_brain or ct_brain(baseline))
+    notes.method("The brain mask was given." if given_brain else "The brain was the soft tissue within the skull.")
+
+    curves = raw.within(brain | also)
+    mip = curves.image(curves.highest())
+    curves = above_baseline(curves, arrival)
+    near_bone = (brain | also) - brain.eroded(1.9, in_plane=True)
+    moved = disturbed(baseline, blending, 4.0) | stepped(curves, blending).dilated(3.0, in_plane=True)
+    return Concentration(
+        curves=curves,
+        tissue=tissue_curve(curves),
+        unit="HU",
+        least=1.0,
+        arrival_s=arrival,
+        echo_time_s=None,
+        baseline=baseline,
+        mip=mip,
+        brain=brain,
+        csf=ct_csf(baseline, brain),
+        doubtful=near_bone | moved,
+        faithful=brain - near_bone - moved,
+        midline=find_midline(baseline, brain),
+        motion=motion,
+    )

@@ -1,0 +1,151 @@
+"""From dynamic susceptibility contrast (DSC) MRI to the change in R2*."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from ..anatomy.atlas import atlas_transform
+from ..anatomy.midline import Midline, find_midline
+from ..anatomy.mr_brain import mr_brain
+from ..base.arrays import Array
+from ..base.notes import Notes
+from ..image import Image, Mask, Series
+from .bolus import arrival_s, shape_of, tissue_curve
+from .concentration import Concentration, above_baseline, disturbed, mean_before, require_brain, stepped, still_curves
+from .curves import Curves
+from .motion import estimate_motion
+from .vessels import Vessel
+
+Relaxation = Literal["kjolby", "linear"]
+
+# By field strength in T: tissue has ΔR2* = rC, and blood ΔR2* = aC + bC², with C in mM.
+KJOLBY = {1.5: (44.0, 7.6, 0.574), 3.0: (87.0, 0.49, 2.6)}
+# The carotid siphon and tip, M1, its division and the insular branches, on the right in MNI mm.
+_ARTERY_PLACES = np.array([(13, 2, -30), (14, 1, -19), (27, 5, -16), (38, 9, -13), (43, 5, -3), (43, -10, 5)], float)
+
+
+def dsc_concentration(
+    series: Series, echo_time_s: float | None, given_brain: Mask | None, also: Mask, notes: Notes
+) -> Concentration:
+    """ΔR2* = -ln(S / S₀) / TE, in the brain and in ``also``."""
+    head = require_brain(given_brain or mr_brain(series.frame(0)))
+    if unsteady := _unsteady_frames(series.values[:, head.values].mean(axis=1)):
+        notes.add(f"The signal hadn't reached a steady state in the first {unsteady} frame(s), which were left out.")
+    rough = require_brain(given_brain or mr_brain(series.frame(unsteady)))
+    motion = estimate_motion(series, rough, notes, first=unsteady)
+    if echo_time_s is None:
+        notes.add("The echo time is unknown, so concentration is linear and in arbitrary units. Give --echo-time.")
+    echo_s = echo_time_s or 1.0
+
+    silent = Mask(series.values[motion.usable].min(axis=0) <= 0, series.grid)
+    raw, blending = still_curves(series, motion, (rough | also) - silent, echo_s, notes)
+    arrival = arrival_s(raw, rough.eroded(6.0, in_plane=True))
+    baseline = mean_before(series, motion, arrival, notes)
+    brain = require_brain(given_brain or mr_brain(baseline) & rough)
+    if left_out := (silent & brain).count:
+        notes.add(f"{left_out} brain voxels had a signal at or below zero, and were left out.")
+    notes.method("The brain mask was given." if given_brain else "The brain was found by thresholding the baseline.")
+    notes.method("Signal was converted to ΔR2* = -ln(S / S₀) / TE.")
+    notes.add("Absolute CBF and CBV from DSC-MRI depend on the artery's voxels. Relative values and times are sounder.")
+
+    curves = above_baseline(raw.within(brain | also), arrival)
+    tissue, mip, midline = tissue_curve(curves), curves.image(curves.highest()), find_midline(baseline, brain)
+    typical = float(np.median(baseline.values_in(brain)))
+    inner = (brain - baseline.below(0.4 * typical)).eroded(1.01 * series.grid.spacing_mm[1:].max(), in_plane=True)
+    moved = disturbed(baseline, blending, 0.04 * typical) | stepped(curves, blending).dilated(3.0, in_plane=True)
+    # Where the signal sinks into the noise, the top of the curve is cut off.
+    saturated = Image(baseline.values * np.exp(-echo_s * mip.values), series.grid).below(0.07 * typical)
+    return Concentration(
+        curves=curves,
+        tissue=tissue,
+        unit="1/s" if echo_time_s else "arbitrary units",
+        least=0.02 / echo_s,
+        arrival_s=arrival,
+        echo_time_s=echo_s,
+        baseline=baseline,
+        mip=mip,
+        brain=brain,
+        csf=_csf(curves, tissue, baseline.within(brain), midline),
+        doubtful=((brain | also) - inner) | moved,
+        faithful=inner - moved - saturated,
+        midline=midline,
+        motion=motion,
+    )
+
+
+def artery_prior(contrast: Concentration, notes: Notes) -> Image:
+    """A weight for the artery search, highest where the atlas puts the carotid and middle cerebral arteries."""
+    places = atlas_transform(contrast.baseline, contrast.brain, Notes())(
+        np.vstack([_ARTERY_PLACES, _ARTERY_PLACES * [-1, 1, 1]])
+    )
+    points = contrast.faithful.points()
+    distance_mm = np.min([np.linalg.norm(points - place, axis=1) for place in places], axis=0)
+    weights = np.zeros(contrast.faithful.grid.shape, np.float32)
+    weights[contrast.faithful.values] = 0.5 + 0.5 * np.exp(-((distance_mm / 12) ** 2) / 2)
+    notes.method("The search for the artery favoured the carotid and middle cerebral arteries' places in MNI space.")
+    return Image(weights, contrast.faithful.grid)
+
+
+def in_blood(
+    artery: Vessel,
+    vein: Vessel | None,
+    contrast: Concentration,
+    field_strength_t: float | None,
+    relaxation: Relaxation | None,
+    notes: Notes,
+) -> tuple[Vessel, Vessel | None]:
+    """Turn the vessels' ΔR2* into what tissue would show at their concentration, by Kjølby's relations.
+
+    Those hold for pure blood. Unless ``relaxation`` insists, they aren't used where they would make the artery's
+    curve wider than the tissue's, which no passage through capillaries allows.
+    """
+    if relaxation == "linear" or contrast.unit != "1/s":
+        notes.method("Concentration was taken as proportional to ΔR2*.")
+        return artery, vein
+    field = next((field for field in KJOLBY if abs(field - (field_strength_t or 0)) < 0.2), None)
+    if field is None:
+        known = "is unknown (give --field-strength)" if field_strength_t is None else "is neither 1.5 nor 3 T"
+        notes.add(f"The field strength {known}, so concentration is linear in ΔR2*.")
+        return artery, vein
+    r, a, b = KJOLBY[field]
+
+    def converted(vessel: Vessel) -> Vessel:
+        # Before the bolus there is only noise, which a square root would blow up.
+        rate = np.where(contrast.curves.times_s > contrast.arrival_s, vessel.curve, 0).clip(0)
+        return replace(vessel, curve=r * (np.sqrt(a**2 + 4 * b * rate) - a) / (2 * b))
+
+    def breadth(curve: Array) -> float:
+        shape = shape_of(curve, contrast.curves.times_s)
+        return float(curve[contrast.curves.times_s <= shape.centre_s + 12].sum() / shape.height)
+
+    if relaxation is None and breadth(converted(artery).curve) > 1.05 * breadth(contrast.tissue):
+        notes.add("The artery's voxels don't behave as pure blood, so concentration is linear in ΔR2*.")
+        return artery, vein
+    notes.method(f"Concentration followed Kjølby's relations for {field:g} T: linear in tissue, quadratic in blood.")
+    return converted(artery), vein and converted(vein)
+
+
+def _unsteady_frames(signal: Array) -> int:
+    """How many frames at the start are brighter than the level that the mean signal settles at."""
+    trough = int(signal.argmin())
+    steps = -np.diff(signal[: trough + 1]) / signal[0]
+    # The approach to a steady state slows with every frame, and the bolus's fall speeds up.
+    count = 0
+    while count + 1 < len(steps) and steps[count] > max(0.008, steps[count + 1]):
+        count += 1
+    return count
+
+
+def _csf(curves: Curves, tissue: Array, baseline: Image, midline: Midline) -> Mask:
+    """What takes up no contrast, and is either brighter than the brain around it or alike on both sides."""
+    blood = curves.image(curves.values @ (tissue / (tissue @ tissue)).astype(np.float32))
+    bloodless = blood.smoothed(1.0, in_plane=True).below(0.35)
+    coarse = baseline.binned(baseline.grid.factors_for(4.0, 4.0)).smoothed(25.0).values
+    shading = Image(
+        np.nan_to_num(coarse, nan=float(np.nanmedian(coarse))),
+        baseline.grid.binned(baseline.grid.factors_for(4.0, 4.0)),
+    )
+    bright = Image(baseline.values / shading.resampled_to(baseline.grid).values, baseline.grid).above(1.2)
+    paired = bloodless.resampled_to(bloodless.grid, midline.mirror()).dilated(4.0)
+    return bloodless & (bright | paired)
