@@ -18,7 +18,7 @@ from .templates import mni_image
 # The template's brain holds about 1.9 L, and an adult's skull about 1.45 L.
 _TYPICAL_SIZE = np.diag([0.92, 0.92, 0.92, 1.0])
 # Nats of mutual information that a squared strain costs. It decides only what a thin slab leaves open.
-_STIFFNESS = 0.5
+_STIFFNESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,8 @@ def atlas_transform(image: Image, brain: Mask, notes: Notes) -> Transform:
     """The affine map from MNI millimetres to the scan's world. A doubtful fit is noted."""
     if not brain.count:
         raise InputError("The brain mask is empty, so the atlas can't be placed. Give a scan of the head.")
-    view, template = View.of(image, brain), _template()
     # The template has no skull, so the patient's is taken away too.
-    patient = View(Image(np.where(view.brain.values, view.shades.values, 0), view.shades.grid), view.brain)
+    patient, template = View.of(image, brain).stripped(), _template()
     poses = search(patient, template, likely_turns(), keep=8)
     for sigma_mm, count, keep in ((2.0, 6000, 2), (1.2, 20_000, 1)):
         match = match_of(patient.blurred(sigma_mm), patient.surroundings, template.blurred(sigma_mm), count, 20)

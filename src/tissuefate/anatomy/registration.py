@@ -1,6 +1,6 @@
 """One scan of a head onto another, by mutual information, with a score that tells whether it worked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..image import Image, Mask, Transform
 from .registration_metric import Match
 from .registration_quality import detail_agreement, spread_mm
 from .registration_search import all_turns, likely_turns, match_of, search
-from .registration_view import View
+from .registration_view import View, scatter
 
 Model = Literal["rigid", "similarity"]
 
@@ -28,7 +28,7 @@ class Registration:
 
     ``score`` is how well fine detail inside the brain agrees, from 0 to 1, and ``mirrored_score`` the same with left
     and right swapped. ``spread_mm`` is how far the answer moves when half of the head is left out. ``overlap`` is the
-    share of the thinner scan's brain that the other covers.
+    share of the thinner scan's brain that the other covers, and ``coverage`` the share of the fixed scan's.
     """
 
     transform: Transform
@@ -36,6 +36,7 @@ class Registration:
     mirrored_score: float
     spread_mm: float
     overlap: float
+    coverage: float
 
     @property
     def scale(self) -> float:
@@ -53,7 +54,7 @@ class Registration:
         mirror_gain, growth = self.mirrored_score - self.score, self.scale - 1
         # The mirror image is as good as a stranger's head of the same size, so it shows what chance would score.
         like_a_stranger = abs(mirror_gain) < _CLEARLY_BETTER
-        low, very_low = (0.45, GOOD_SCORE) if like_a_stranger else (GOOD_SCORE, FAILED_SCORE)
+        low, very_low = (0.4, GOOD_SCORE) if like_a_stranger else (GOOD_SCORE, FAILED_SCORE)
         # Each row: what was measured (more is worse), the limits for "review" and "failed", and what to say.
         checks = [
             (-self.score, -low, -very_low, f"the brains agree poorly (score {self.score:.2f}), as two people's would"),
@@ -108,23 +109,37 @@ def register(
             )
     # Points come from the scan that covers less, so that nearly all of them have somewhere to land.
     moving_is_slab = views[0].brain.volume_ml < 0.8 * views[1].brain.volume_ml
-    slab, head = views if moving_is_slab else views[::-1]
+    best = _attempt(views, moving_is_slab, likely_turns(), model)
+    # A brain mask can be wrong about which scan that is, and a header about which way is up or forward.
+    for from_moving, turns in ((not moving_is_slab, likely_turns), (moving_is_slab, all_turns)):
+        if not best.doubts:
+            break
+        other = _attempt(views, from_moving, turns(), model)
+        better = other.score > max(best.score + _CLEARLY_BETTER, FAILED_SCORE) and other.overlap > 0.5
+        mirrored_score = max(best.mirrored_score, other.mirrored_score if other.overlap > 0.5 else 0)
+        best = replace(other if better else best, mirrored_score=mirrored_score)
+    return best
 
-    best, mirrored = thread_map(lambda view: _fit(slab, view, likely_turns(), model), [head, head.mirrored()])
-    if max(best.score, mirrored.score) < GOOD_SCORE + _CLEARLY_BETTER or mirrored.score > best.score + _CLEARLY_BETTER:
-        # A header can be wrong about which way is up or forward.
-        second, mirrored_second = thread_map(lambda view: _fit(slab, view, all_turns(), model), [head, head.mirrored()])
-        best = second if second.score > max(best.score + _CLEARLY_BETTER, FAILED_SCORE) else best
-        mirrored = max(mirrored, mirrored_second, key=lambda fit: fit.score)
-    transform = Transform(best.pose if moving_is_slab else np.linalg.inv(best.pose), "moving", "fixed")
-    return Registration(transform, best.score, mirrored.score, spread_mm(best.match, best.pose), best.overlap)
+
+def _attempt(views: list[View], from_moving: bool, turns: Array, model: Model) -> Registration:
+    """One search, with points taken from the moving or from the fixed view."""
+    slab, head = views if from_moving else views[::-1]
+    fit, mirrored = thread_map(lambda view: _fit(slab, view, turns, model), [head, head.mirrored()])
+    transform = Transform(fit.pose if from_moving else np.linalg.inv(fit.pose), "moving", "fixed")
+    coverage = np.isfinite(views[0].shades.at(transform.inverse()(scatter(views[1].brain, 5000)))).mean()
+    return Registration(
+        transform, fit.score, mirrored.score, spread_mm(fit.match, fit.pose), fit.overlap, float(coverage)
+    )
 
 
 def _fit(slab: View, head: View, turns: Array, model: Model) -> _Fit:
     pose = search(slab, head, turns, keep=1)[0]
     sliced = head.in_slices_of(slab.shades.grid, pose)
-    match = match_of(slab.shades, slab.surroundings, sliced, 40_000, 32, on_slices=sliced is not head.shades)
+    match = match_of(slab.denoised, slab.surroundings, sliced, 50_000, 32, on_slices=sliced is not head.shades)
     pose = match.climb(pose[None], model, step_mm=1.0, rounds=40)[0]
-    seen = sliced.resampled_to(slab.shades.grid, Transform(pose, "slab", "head").inverse())
+    to_slab = Transform(pose, "slab", "head").inverse()
+    seen = sliced.resampled_to(slab.shades.grid, to_slab)
     overlap = (slab.brain & seen.measured()).count / slab.brain.count
-    return _Fit(detail_agreement(slab.shades, seen, slab.brain), overlap, pose, match)
+    # On a T1 or FLAIR the mask can take in the scalp, which agrees in any two heads.
+    brain = slab.brain & head.brain.resampled_to(slab.brain.grid, to_slab)
+    return _Fit(detail_agreement(slab.shades, seen, brain), overlap, pose, match)

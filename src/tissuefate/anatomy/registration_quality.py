@@ -7,6 +7,8 @@ from ..base.parallel import thread_map
 from ..image import Image, Mask
 from .registration_metric import Match
 
+_BLOCK_MM = 20.0
+
 
 def detail_agreement(first: Image, second: Image, brain: Mask) -> float:
     """The correlation of the fine detail deep in the brain, from 0 to 1, for two images on one grid.
@@ -18,15 +20,34 @@ def detail_agreement(first: Image, second: Image, brain: Mask) -> float:
     if inside.count < 500:
         return 0.0
 
-    def detail(image: Image) -> Array:
-        part = image.within(inside)
-        values = part.smoothed(1.5).values_in(inside) - part.smoothed(4.0, in_plane=True).values_in(inside)
-        # The rim of an infarct or a calcification, seen in one scan only, mustn't outweigh the rest.
-        values = np.clip(values, *np.percentile(values, [2, 98]))
-        return (values - values.mean()) / max(values.std(), 1e-4)
+    # Energy is compared block by block, so that an infarct seen in one scan only spoils just its own blocks.
+    corners = (np.argwhere(inside.values) * inside.grid.spacing_mm // _BLOCK_MM).astype(int)
+    block = np.ravel_multi_index(tuple(corners.T), corners.max(axis=0) + 1)
+    unit_noise = Image(np.random.default_rng(0).standard_normal(inside.grid.shape, np.float32), inside.grid)
+    noise_gain = _detail(unit_noise, inside).var()
+    details = [_detail(image, inside) for image in (first, second)]
+    energies = []
+    for image, detail in zip((first, second), details, strict=True):
+        total = np.bincount(block, detail**2)
+        # Noise lowers a correlation though nothing is out of line, so its share is taken off, within reason.
+        noise = np.bincount(block) * noise_gain * _noise_sd(image.within(inside).values) ** 2
+        energies.append(np.maximum(total - noise, total / 4))
+    return float(
+        min(abs(float(details[0] @ details[1])) / (np.sqrt(energies[0] * energies[1]).sum() + 1e-8 * len(block)), 1.0)
+    )
 
-    ours, theirs = thread_map(detail, [first, second])
-    return abs(float(np.mean(ours * theirs)))
+
+def _detail(image: Image, inside: Mask) -> Array:
+    part = image.within(inside)
+    values = part.smoothed(1.5).values_in(inside) - part.smoothed(4.0, in_plane=True).values_in(inside)
+    return values - values.mean()
+
+
+def _noise_sd(values: Array) -> float:
+    """From the mixed difference within each slice, which cancels anatomy nearly everywhere."""
+    difference = np.abs(np.diff(np.diff(values, axis=1), axis=2))
+    known = difference[np.isfinite(difference)]
+    return 1.4826 * float(np.median(known)) / 2 if known.size else 0.0
 
 
 def spread_mm(match: Match, pose: Array) -> float:

@@ -35,14 +35,18 @@ def match_of(slab: Image, region: Mask, head: Image, count: int, bins: int, *, o
 
 def search(slab: View, head: View, turns: Array, keep: int) -> Array:
     """Up to ``keep`` distinct rigid poses (k, 4, 4) from the slab's world to the head's, best first."""
-    region = slab.surroundings
-    coarse_slab, coarse_head = slab.blurred(3.0), head.blurred(3.0)
-    glance = match_of(coarse_slab, region, coarse_head, 500, 6)
-    poses = _starts(slab.brain, head.brain, turns)
-    merit = np.concatenate(thread_map(lambda part: glance.merit(poses[part]), blocks(len(poses), 256)))
-    poses = poses[np.argsort(-merit, kind="stable")[: len(turns) // 8 + 100]]
-    poses = _best(match_of(coarse_slab, region, coarse_head, 1200, 10), poses, step_mm=4.0, rounds=20, keep=16)
-    closer = match_of(slab.blurred(1.5), region, head.blurred(1.5), 6000, 16)
+    starts = _starts(slab.brain, head.brain, turns)
+
+    def candidates(ours: View, theirs: View) -> Array:
+        images = ours.blurred(3.0), slab.surroundings, theirs.blurred(3.0)
+        glance = match_of(*images, 400, 6)
+        merit = np.concatenate(thread_map(lambda part: glance.merit(starts[part]), blocks(len(starts), 256)))
+        poses = starts[np.argsort(-merit, kind="stable")[: len(turns) // 12 + 80]]
+        return _best(match_of(*images, 1200, 10), poses, step_mm=4.0, rounds=20, keep=10)
+
+    # Blurred together, skull and air can pass for brain. Without them, all hangs on the brain masks. So both are tried.
+    poses = np.concatenate([candidates(slab, head), candidates(slab.stripped(), head.stripped())])
+    closer = match_of(slab.blurred(1.5), slab.surroundings, head.blurred(1.5), 6000, 16)
     return _best(closer, poses, step_mm=2.0, rounds=25, keep=keep)
 
 

@@ -42,8 +42,8 @@ class View:
         if ct:
             shades = np.interp(image.values, *_CT_SHADES)
         else:
-            top = max(np.percentile(filled.values[brain.values], 90), 1e-30) if brain.count else 1.0
-            shades = np.interp(image.values / top, (0, 1, 3), (0, 0.75, 1))
+            bright = max(np.percentile(filled.values[brain.values], 90), 1e-30) if brain.count else 1.0
+            shades = np.interp(image.values / bright, (0, 1, 3), (0, 0.75, 1))
         # The shoulders and the table would only cost time.
         box = morphology.bounding_box(brain.values, np.ceil(40 / image.grid.spacing_mm))
         grid = image.grid.cropped(box)
@@ -56,7 +56,17 @@ class View:
     @cached_property
     def surroundings(self) -> Mask:
         """The brain with the skull and scalp around it. Head holder, jaw and neck mostly lie further out."""
-        return self.brain.dilated(10.0)
+        return self.brain.dilated(14.0)
+
+    @cached_property
+    def denoised(self) -> Image:
+        """The shades, smoothed inside the brain only: there a perfusion CT is mostly noise, but the skull is sharp."""
+        smooth = self.shades.within(self.brain.eroded(2.0, in_plane=True)).smoothed(1.5, in_plane=True).values
+        return Image(np.where(np.isfinite(smooth), smooth, self.shades.values), self.shades.grid)
+
+    def stripped(self) -> View:
+        """The brain alone."""
+        return View(Image(self.shades.values * self.brain.values, self.shades.grid), self.brain)
 
     def mirrored(self) -> View:
         """The same head with left and right swapped."""
