@@ -1,0 +1,193 @@
+"""From diffusion images to the brain, CSF, hemispheres and core."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..anatomy.midline import Midline, find_midline
+from ..anatomy.mr_brain import brain_among, mr_brain
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Grid, Image, Mask
+from .adc import PLAUSIBLE_ADC, Shells, in_standard_unit
+from .core import CORE_ADC, CoreSearch
+
+# A voxel that is half fluid reads about this. Diseased white matter stays below it.
+CSF_ADC = 1500.0
+_SIDED_ML = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class DiffusionImages:
+    """What was scanned, on any grids: a supplied ``adc`` with or without a ``dwi``, or else ``shells``."""
+
+    adc: Image | None = None
+    dwi: Image | None = None
+    shells: Shells | None = None
+
+    @property
+    def grid(self) -> Grid:
+        """The grid that results are written on."""
+        if self.adc is not None:
+            return self.adc.grid
+        if self.shells is None:
+            raise InputError("There is no ADC. Give a map with --adc, or images at two b-values with --dwi.")
+        return self.shells.low.grid
+
+
+@dataclass(frozen=True, eq=False)
+class DiffusionMaps:
+    """Everything is on one axial grid. ``adc`` is in 10⁻⁶ mm²/s, and not measured outside the brain.
+
+    ``t2`` is the unweighted image, measured or worked back from the ADC; failing both, the ADC itself. It is the
+    image to align a perfusion scan to. ``adc_unit`` is the unit of a supplied map.
+    """
+
+    adc: Image
+    dwi: Image | None
+    t2: Image
+    brain: Mask
+    csf: Mask
+    midline: Midline
+    core: Mask
+    adc_unit: str | None
+    voxels_left_out: int
+
+    @property
+    def left(self) -> Mask:
+        return self.brain & self.midline.left(self.brain.grid)
+
+    @property
+    def side(self) -> Literal["left", "right"] | None:
+        """The patient's side that holds at least two thirds of the core, if there is any to speak of."""
+        if self.core.volume_ml < _SIDED_ML:
+            return None
+        share = (self.core & self.left).count / self.core.count
+        return "left" if share >= 2 / 3 else "right" if share <= 1 / 3 else None
+
+    @property
+    def core_distance_mm(self) -> Image:
+        """From each brain voxel to the core; not measured if there is none."""
+        return self.core.distance_mm().within(self.brain)
+
+
+def diffusion_maps(
+    images: DiffusionImages,
+    notes: Notes,
+    *,
+    seeds: Mask | None = None,
+    brain: Mask | None = None,
+    threshold: float = CORE_ADC,
+) -> DiffusionMaps:
+    """Find the core, from ``seeds`` or from seeds of its own. A given ``brain`` replaces the one found here."""
+    if not 200 <= threshold <= 800:
+        raise InputError(f"The core's threshold is {threshold:g}. Give it in 10⁻⁶ mm²/s, from 200 to 800.")
+    grid = images.grid.axial()
+    brain = None if brain is None else brain.resampled_to(grid)
+    if images.adc is not None:
+        adc, dwi, t2, unit = _from_map(images.adc.resampled_to(grid), images.dwi, brain, notes)
+    else:
+        assert images.shells is not None
+        adc, dwi, t2 = (part.resampled_to(grid) for part in (images.shells.adc, images.shells.high, images.shells.low))
+        unit = None
+    if brain is None:
+        brain = _brain_on_adc(adc) if t2 is adc else mr_brain(t2)
+        if t2 is adc and (adc.above(0) - brain).count > 0.3 * (~brain).count:
+            notes.add("On an unmasked ADC map the brain's outline is rough. Give --dwi or --brain-mask.", "review")
+    _require_brain(brain & adc.measured())
+
+    # Scanners and skull stripping write zero where they computed nothing.
+    adc = adc.within(brain & (adc.above(0) if unit else adc.measured()))
+    left_out = (brain - adc.measured()).count
+    if left_out:
+        notes.add(
+            f"{left_out} brain voxels had a signal at or below zero, or none, and were left out.",
+            "review" if left_out > 0.1 * brain.count else "ok",
+        )
+    csf = adc.above(CSF_ADC)
+    midline = find_midline(adc, brain)
+    search = CoreSearch(adc, dwi, brain, adc.measured() - csf, midline, threshold)
+    core = search.grow(search.seeds() if seeds is None else _placed(seeds, brain))
+    if seeds is not None and not core.count:
+        notes.add(f"No seed lies in tissue with an ADC under {threshold:g}, so there is no core.", "review")
+    if seeds is None and dwi is None:
+        notes.add("Without a DWI, an infarct under about 1 mL can be missed, and an artefact can pass for core.")
+        if (paired_ml := (search.paired_patches - core).volume_ml) >= 1:
+            notes.add(
+                f"{paired_ml:.1f} mL of low ADC is alike on both sides and wasn't counted, though an infarct can hide "
+                "in it. Add the DWI with --dwi, or give --seeds.",
+                "review",
+            )
+    notes.method(
+        f"CSF was ADC > {CSF_ADC:g}, and the core was grown below {threshold:g} × 10⁻⁶ mm²/s "
+        f"from {'automatic' if seeds is None else 'given'} seeds."
+    )
+    maps = DiffusionMaps(adc, dwi, t2, brain, csf, midline, core, unit, left_out)
+    _check(maps, notes)
+    return maps
+
+
+def _from_map(
+    adc: Image, dwi: Image | None, brain: Mask | None, notes: Notes
+) -> tuple[Image, Image | None, Image, str]:
+    """The ADC in our unit, the DWI on its grid if it is of use, an unweighted image, and the map's own unit."""
+    rough = _brain_on_adc(adc) if brain is None else brain
+    _require_brain(rough)
+    adc, unit = in_standard_unit(adc, rough, notes)
+    if dwi is None:
+        return adc, None, adc, unit
+    dwi = dwi.resampled_to(adc.grid)
+    both = rough & dwi.measured() & adc.above(0)
+    if both.count < 0.5 * rough.count:
+        raise InputError("The DWI and the ADC map don't cover the same brain. Give the two images of one scan.")
+    # Fast diffusion darkens a DWI. If it doesn't, this is the b = 0 image, or the two are out of line.
+    fluid, tissue = dwi.values_in(both & adc.above(2000)), dwi.values_in(both & adc.below(1100))
+    if both.count < 0.9 * rough.count or (fluid.size and np.median(fluid) > 0.9 * np.median(tissue)):
+        notes.add("The DWI doesn't match the ADC map (part is missing, or CSF isn't dark), and wasn't used.", "review")
+        return adc, None, adc, unit
+    # Taking b as 1000 is near enough for an image that only has to show the brain's outline.
+    return adc, dwi, Image(dwi.values * np.exp(np.nan_to_num(adc.values).clip(0, 3000) / 1000), adc.grid), unit
+
+
+def _brain_on_adc(adc: Image) -> Mask:
+    """Air and bone have a random ADC around zero, so a threshold far below any infarct leaves them full of holes."""
+    positive = adc.values_in(adc.above(0))
+    if not positive.size:
+        return Mask.empty(adc.grid)
+    holes = ~adc.above(0.15 * np.median(positive[positive > 0.1 * np.percentile(positive, 99)]))
+    # Joining the holes up turns the skull into a wall.
+    return brain_among(~holes.closed(5.0, in_plane=True))
+
+
+def _require_brain(brain: Mask) -> None:
+    if brain.volume_ml < 20:
+        raise InputError(
+            "No brain was found in the diffusion images. Check their voxel sizes, or give a mask with --brain-mask."
+        )
+
+
+def _placed(seeds: Mask, brain: Mask) -> Mask:
+    """The seeds on the brain's grid. One drawn on a finer grid mustn't be lost between the voxel centres."""
+    index = np.rint(brain.grid.to_index(seeds.points())).astype(int)
+    index = index[np.all((index >= 0) & (index < brain.grid.shape), axis=1)]
+    placed = seeds.resampled_to(brain.grid)
+    placed.values[tuple(index.T)] = True
+    if seeds.count and not (placed & brain).count:
+        raise InputError("--seeds: no seed lies in the brain. Draw them on the diffusion images.")
+    return placed & brain
+
+
+def _check(maps: DiffusionMaps, notes: Notes) -> None:
+    values = maps.adc.values_in(maps.brain)
+    median = float(np.median(values))
+    if not 650 <= median <= 1200:
+        notes.add(
+            f"The brain's median ADC is {median:.0f} × 10⁻⁶ mm²/s, where about 850 is usual, so the core may be wrong. "
+            "Check the b-values and the order of the volumes.",
+            "review" if PLAUSIBLE_ADC[0] <= median <= PLAUSIBLE_ADC[1] else "failed",
+        )
+    if maps.csf.count < 0.005 * maps.brain.count:
+        notes.add("The ADC shows next to no CSF. Check that it is an ADC map of a brain.", "review")
+    if maps.core.volume_ml >= 1 and maps.side is None:
+        notes.add("The core lies on both sides, so no side is given. Check it for artefacts.", "review")

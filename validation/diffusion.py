@@ -1,0 +1,93 @@
+"""The diffusion core and the atlas against known truth: simulated heads, then real patients.
+
+Usage: python validation/diffusion.py [FIRST_SEED]. The real patients need TISSUEFATE_TEST_DATA.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tissuefate.anatomy.atlas import atlas_transform
+from tissuefate.anatomy.ct_brain import ct_brain
+from tissuefate.base.notes import Notes
+from tissuefate.diffusion.adc import average_shells
+from tissuefate.diffusion.maps import DiffusionImages, diffusion_maps
+from tissuefate.image import Grid, Image, Mask
+from tissuefate.io.images import read_mask
+from tissuefate.lesion.overlap import dice
+from tissuefate.simulation.dwi import simulate_dwi
+from tissuefate.simulation.patient import random_patient
+from tissuefate.workflows.diffusion import read_diffusion_images
+
+
+def simulated(first_seed):
+    """Every other head is healthy. The true core is the lesion's voxels under the threshold in a scan without noise."""
+    rows, atlas_errors = {"with DWI": [], "ADC alone": []}, []
+    for seed in range(first_seed, first_seed + 20):
+        rng, head = np.random.default_rng(seed), random_patient(seed).head
+        slice_mm = rng.choice([2.0, 4.0, 6.0])
+        grid = Grid.upright((int(156 / slice_mm), 116, 104), (slice_mm, 2, 2))
+        tissues = head.tissues(grid)
+        side, radius_mm = rng.choice([-1, 1]), rng.uniform(10, 40) * (seed % 2)
+        lesion = Mask(np.linalg.norm(tissues.mni - (44 * side, -14, 14), axis=-1) < radius_mm, grid)
+        brain, core_adc = Mask(tissues.intracranial > 0.5, grid), rng.uniform(350, 480)
+        scan, clean = (
+            average_shells(simulate_dwi(head, grid, lesion, core_adc=core_adc, snr=snr), [0, 1000], Notes())
+            for snr in (rng.uniform(20, 50), 1e4)
+        )
+        true = clean.adc.below(550) & lesion & brain
+        true_side = {0: None, -1: "left", 1: "right"}[side * (seed % 2)]
+        for name, images in zip(rows, (DiffusionImages(shells=scan), DiffusionImages(scan.adc)), strict=True):
+            maps = diffusion_maps(images, Notes())
+            scores = dice(maps.core, true), maps.core.volume_ml, dice(maps.brain, brain), maps.side == true_side
+            rows[name].append((seed % 2, *scores))
+        slab = head.tissues(Grid.upright((16, 160, 160), (2.5, 1.4, 1.4)))
+        ct = Image(slab.plain_ct().values + rng.normal(0, 5, slab.grid.shape), slab.grid)
+        inside = ct_brain(ct)
+        found = atlas_transform(ct, inside, Notes()).inverse()(inside.points())
+        atlas_errors.append(np.linalg.norm(found - slab.mni[inside.values], axis=1).mean())
+
+    print("Simulated heads: 10 strokes and 10 healthy")
+    passed = True
+    for name, table in rows.items():
+        stroke, core_dice, core_ml, brain_dice, right_side = np.array(table).T
+        strokes, healthy_ml = core_dice[stroke == 1], core_ml[stroke == 0].max()
+        print(
+            f"  {name}: core Dice median {np.median(strokes):.2f}, least {strokes.min():.2f}; most core in a healthy "
+            f"head {healthy_ml:.2f} mL; side right in {right_side.sum():.0f}; brain Dice least {brain_dice.min():.2f}"
+        )
+        passed &= healthy_ml < 0.5 and right_side.all()
+    print(
+        f"  Atlas on 40 mm CT slabs: mean error, median {np.median(atlas_errors):.1f} mm, worst {max(atlas_errors):.1f}"
+    )
+    return passed
+
+
+def real(data):
+    print("ISLES'22: mL outside the experts' lesion; share kept of the lesion under the threshold; verdict")
+    passed = True
+    for case in (1, 2, 9):
+        dwi, adc, mask = (next(data.glob(f"isles2022/*000{case}_*_{kind}.nii.gz")) for kind in ("dwi", "adc", "msk"))
+        for name, given in (("with DWI", dwi), ("ADC alone", ())):
+            notes = Notes()
+            maps = diffusion_maps(read_diffusion_images(given, adc, notes), notes)
+            lesion, low = read_mask(mask, maps.core.grid, Notes()), maps.adc.below(550)
+            outside_ml, kept = (maps.core - lesion).volume_ml, (maps.core & lesion).count / (low & lesion).count
+            print(
+                f"  {case} {name:9}: {outside_ml:.2f} mL (a bare threshold: {(low - lesion).volume_ml:.0f}); "
+                f"{kept:.0%} of {(low & lesion).volume_ml:.2f} mL; {notes.quality}"
+            )
+            # These lesions are too small to be found without the DWI, so that share is shown but is no target.
+            passed &= outside_ml < 5 and (kept > 0.5 or not given)
+    return passed
+
+
+if __name__ == "__main__":
+    met = simulated(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    if folder := os.environ.get("TISSUEFATE_TEST_DATA"):
+        met &= real(Path(folder))
+    else:
+        print("The real patients were skipped: TISSUEFATE_TEST_DATA isn't set.")
+    sys.exit(0 if met else "A target was missed.")
