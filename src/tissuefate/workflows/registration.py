@@ -1,0 +1,140 @@
+"""A follow-up scan and its infarct mask, carried onto the admission scan."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..anatomy.registration import Model, Registration, register
+from ..anatomy.registration_view import View
+from ..base.errors import InputError
+from ..base.notes import Notes, Quality
+from ..base.output import check_output, output_folder
+from ..diffusion.adc import geometric_mean, near_b_1000
+from ..image import Image, Mask
+from ..io.images import read_image, read_mask, write_image
+from ..io.read import read_diffusion, read_scan
+from ..report.overlay import registration_picture
+from .diffusion import header_gives_side
+from .summaries import write_summary
+
+
+@dataclass(frozen=True, eq=False)
+class CarriedMask:
+    """A mask on the fixed grid. Its whole volume, and the part that the fixed scan misses, are the moving scan's mL."""
+
+    mask: Mask
+    whole_ml: float
+    outside_ml: float
+
+
+@dataclass(frozen=True, eq=False)
+class RegistrationResult:
+    """``registered`` is the moving scan on the fixed one's grid, not measured where it doesn't reach."""
+
+    registration: Registration
+    registered: Image
+    carried: CarriedMask | None
+    notes: Notes
+
+    @property
+    def quality(self) -> Quality:
+        return self.notes.quality
+
+
+def register_scans(
+    moving: str | Path,
+    fixed: str | Path,
+    output: str | Path | None = None,
+    *,
+    mask: str | Path | None = None,
+    model: Model = "rigid",
+    moving_series: int | None = None,
+    fixed_series: int | None = None,
+) -> RegistrationResult:
+    """Align ``moving`` (CT, DWI, FLAIR or another MR image) to ``fixed``, with the ``mask`` drawn on it.
+
+    A diffusion series stands for its image near b = 1000, and a perfusion scan for its first frame.
+    """
+    if output is not None:
+        check_output(Path(output), "register")
+    notes = Notes()
+    moving_image, fixed_image = _read_head(moving, moving_series, notes), _read_head(fixed, fixed_series, notes)
+    drawn = None if mask is None else read_mask(mask, moving_image.grid, notes)
+    registration = register(moving_image, fixed_image, model=model)
+    notes.method(f"The scans were aligned in 3D by mutual information, with a {model} transform.")
+    for doubt in registration.doubts:
+        notes.add(doubt.text, doubt.quality)
+    if registration.turn_deg > 60 and registration.verdict != "failed":
+        notes.add(f"The scans lie {registration.turn_deg:.0f}° apart, so one header's orientation may be wrong.")
+    if registration.coverage < 0.95:
+        notes.add(
+            f"The moving scan covers only {registration.coverage:.0%} of the fixed scan's brain. "
+            "Elsewhere an empty mask means unknown, not healthy."
+        )
+    result = RegistrationResult(
+        registration,
+        moving_image.resampled_to(fixed_image.grid, registration.transform),
+        None if drawn is None else carry_mask(drawn, fixed_image, registration, notes),
+        notes,
+    )
+    if output is not None:
+        with output_folder(Path(output), "register") as folder:
+            _write(result, fixed_image, model, header_gives_side(fixed), folder)
+    return result
+
+
+def carry_mask(mask: Mask, fixed: Image, registration: Registration, notes: Notes) -> CarriedMask:
+    """Move a mask by nearest neighbour, and note how much of it the fixed scan doesn't cover."""
+    landed = fixed.grid.to_index(registration.transform(mask.points()))
+    outside = np.any((landed < -0.5) | (landed > np.array(fixed.grid.shape) - 0.5), axis=1)
+    outside_ml = float(outside.sum() * mask.grid.voxel_ml)
+    if outside.any():
+        notes.add(
+            f"{outside_ml:.1f} mL of the mask's {mask.volume_ml:.1f} mL lie outside the fixed scan, and were cut off.",
+            "review" if outside.mean() > 0.5 else "ok",
+        )
+    return CarriedMask(mask.resampled_to(fixed.grid, registration.transform), mask.volume_ml, outside_ml)
+
+
+def _read_head(path: str | Path, series: int | None, notes: Notes) -> Image:
+    try:
+        return read_image(path, notes, series=series)
+    except InputError:
+        with suppress(InputError):
+            diffusion = read_diffusion(path, notes, series=series)
+            if diffusion.b_values is not None:
+                notes.add("A diffusion series was aligned by its image nearest b = 1000 s/mm².")
+                return geometric_mean(diffusion.images, near_b_1000(np.array(diffusion.b_values)))
+        with suppress(InputError):
+            scan = read_scan(path, Notes(), series=series)
+            notes.add("A perfusion scan was aligned by its first frame.")
+            return scan.series.frame(0).resampled_to(scan.stored_grid)
+        raise
+
+
+def _write(result: RegistrationResult, fixed: Image, model: Model, side_is_known: bool, folder: Path) -> None:
+    registration, carried = result.registration, result.carried
+    write_image(result.registered, folder / "registered.nii.gz")
+    if carried:
+        write_image(carried.mask, folder / "mask.nii.gz")
+    np.savetxt(folder / "transform.txt", registration.transform.matrix, fmt="%.9f")
+    picture = registration_picture(
+        fixed, result.registered, View.of(fixed).brain, carried.mask if carried else None, side_is_known
+    )
+    (folder / "overlay.png").write_bytes(picture)
+    trusted = None if result.quality == "failed" else carried
+    fields = {
+        "score": registration.score,
+        "mirrored_score": registration.mirrored_score,
+        "spread_mm": registration.spread_mm,
+        "coverage": registration.coverage,
+        "turn_deg": registration.turn_deg,
+        "scale": registration.scale,
+        "transform": registration.transform.matrix.tolist(),
+        "mask_ml": carried.whole_ml if carried else None,
+        "mask_inside_ml": trusted.mask.volume_ml if trusted else None,
+        "mask_outside_ml": trusted.outside_ml if trusted else None,
+    }
+    write_summary(folder, fields, {"model": model}, result.notes)
