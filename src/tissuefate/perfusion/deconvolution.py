@@ -1,77 +1,160 @@
 """From concentration curves to flow, volume and times."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.arrays import Array
 from ..base.errors import InputError
-from ..base.parallel import blocks, thread_map
 from .curves import spline_weights
+from .fitting import Fit, Problem
 
 HAEMATOCRIT_OVER_DENSITY = 0.733 / 1.04
-METHODS = ("bsvd",)
+
+
+@dataclass(frozen=True)
+class Method:
+    """``function`` names its code as module:function, so that a run loads only the method it uses.
+
+    ``sentence`` goes into the methods paragraph and ``caution`` into the notes. ``cuts`` are keyed by modality.
+    """
+
+    function: str
+    sentence: str
+    cuts: Mapping[str, float] = field(default_factory=dict)
+    caution: str | None = None
+
+
+METHODS = {
+    "bsvd": Method(
+        "svd:block_circulant",
+        "Curves were deconvolved by block-circulant singular value decomposition, dropping values under {cut:g} % of "
+        "the largest.",
+        cuts={"ct": 0.10, "mr": 0.15},
+    ),
+    "osvd": Method(
+        "oscillation:oscillation_limited",
+        "Curves were deconvolved by block-circulant singular value decomposition, with each voxel's cut raised in "
+        "steps of 5 % until the oscillation index of its residue fell under 0.035.",
+    ),
+    "ssvd": Method(
+        "svd:standard",
+        "Curves were deconvolved by standard singular value decomposition, dropping values under {cut:g} % of the "
+        "largest.",
+        cuts={"ct": 0.20, "mr": 0.20},
+        caution="Standard SVD is sensitive to delay: its CBF changes with the bolus's arrival as well as with flow.",
+    ),
+    "nlr": Method(
+        "regression:free_delay",
+        "Curves were fitted by non-linear regression with a delayed box-shaped residue (Bennink et al. 2016); Tmax "
+        "was the delay plus half the MTT.",
+    ),
+    "bayes": Method(
+        "bayes:posterior_mean",
+        "CBV, MTT and delay were posterior means over residues from exponential to box-shaped, under a weak "
+        "physiological prior adapted to the scan's own curves; CBF was CBV over MTT, and Tmax the delay plus half "
+        "the MTT.",
+    ),
+    "arrival-sensitive": Method(
+        "regression:no_delay",
+        "Curves were fitted by non-linear regression with a box-shaped residue and no delay, an open stand-in for "
+        "arrival-time-sensitive vendor software; Tmax was half the MTT.",
+        caution="The arrival-sensitive method reads a late bolus as a long MTT and a low CBF, so a rule on CBF marks "
+        "too much core. Its Tmax is half its MTT, not a separate measurement. It is no vendor's own algorithm.",
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Perfusion:
-    """CBF in mL/100 mL/min, CBV in mL/100 mL, and MTT and Tmax in s, each shaped like the curves without time."""
+    """CBF in mL/100 mL/min, CBV in mL/100 mL, and times in s, each shaped like the curves without time.
+
+    ``delay`` is None unless the method fits one.
+    """
 
     cbf: Array
     cbv: Array
     mtt: Array
     tmax: Array
+    delay: Array | None = None
 
 
 def deconvolve(
-    curves: ArrayLike, aif: ArrayLike, times_s: ArrayLike, method: str = "bsvd", scale: float = 1.0, *, cut: float = 0.1
+    curves: ArrayLike,
+    aif: ArrayLike,
+    times_s: ArrayLike,
+    method: str = "bsvd",
+    scale: float = 1.0,
+    *,
+    cut: float | None = None,
 ) -> Perfusion:
     """Deconvolve concentration ``curves`` (..., T) by the arterial input ``aif`` (T), both sampled at ``times_s``.
 
-    ``scale`` multiplies CBF and CBV; the pipeline passes the haematocrit factor over the density. ``cut`` is the
-    share of the largest singular value under which the others are dropped. Uneven times are resampled to 1 s.
+    ``scale`` multiplies CBF and CBV; the pipeline passes the haematocrit factor over the density. For ``bsvd`` and
+    ``ssvd``, ``cut`` is the share of the largest singular value under which the others are dropped, by default that
+    for CT. Uneven times are resampled to 1 s. A curve with a missing value gives NaN, and one without flow has no
+    times. ``bayes`` learns its prior from all the curves of a call, so give it a whole scan at once.
     """
     values, artery, times = np.asarray(curves), np.asarray(aif, float), np.asarray(times_s, float)
-    if method != "bsvd":
-        raise InputError(f"The method {method!r} is unknown. Choose from: bsvd.")
+    cut = _checked_cut(method, cut)
+    _check_arrays(values, artery, times, scale)
+    flat: Array = values.reshape(-1, len(times))
+    steps = np.diff(times)
+    step_s = float(steps.mean())
+    with np.errstate(invalid="ignore", over="ignore"):
+        flat = flat.astype(np.float32, copy=False)
+        if np.ptp(steps) > 0.01 * step_s:
+            if times[-1] - times[0] < 3:
+                raise InputError(f"times_s spans only {times[-1] - times[0]:g} s. Give the times in seconds.")
+            weights = spline_weights(times, np.arange(times[0], times[-1] + 1e-6))
+            flat, artery, step_s = flat @ weights.T.astype(np.float32), weights @ artery, 1.0
+        area = flat @ np.full(len(artery), 1 / artery.sum(), np.float32)
+    known = np.isfinite(area)
+    rows = slice(None) if known.all() else known
+    fit: Fit = resolve_name(f"{__package__}.{METHODS[method].function}")(
+        Problem(flat[rows], artery, step_s, area[rows], cut)
+    )
+
+    def placed(result: Array) -> Array:
+        if len(result) < len(known):
+            result, measured = np.full(len(known), np.nan, np.float32), result
+            result[known] = measured
+        return result.reshape(values.shape[:-1])
+
+    flowing = np.where(fit.flow > 0, np.float32(1), np.float32("nan"))
+    return Perfusion(
+        cbf=placed(np.float32(6000 * scale) * fit.flow),
+        cbv=placed(np.float32(100 * scale) * fit.volume),
+        mtt=placed(fit.volume / (fit.flow * flowing)),
+        tmax=placed(fit.tmax * flowing),
+        delay=None if fit.delay is None else placed(fit.delay * flowing),
+    )
+
+
+def _checked_cut(method: str, cut: float | None) -> float:
+    if method not in METHODS:
+        raise InputError(f"The method {method!r} is unknown. Choose from: {', '.join(METHODS)}.")
+    if cut is None:
+        return METHODS[method].cuts.get("ct", 0.0)
+    if not METHODS[method].cuts:
+        raise InputError(f"The method {method!r} has no cut to set. Leave it out.")
+    if not 0 < cut < 1:
+        raise InputError(f"The cut {cut:g} is out of range. Give a share between 0 and 1, such as 0.1 for 10 %.")
+    return cut
+
+
+def _check_arrays(values: Array, artery: Array, times: Array, scale: float) -> None:
     if times.ndim != 1 or artery.shape != times.shape or values.shape[-1:] != times.shape or len(times) < 4:
         raise InputError(
             f"Curves {values.shape}, aif {artery.shape} and times_s {times.shape} must end in the same length, "
             "of 4 or more. Put time on the last axis."
         )
-    steps = np.diff(times)
-    if not (steps > 0).all():
+    if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
         raise InputError("times_s must rise from each sample to the next.")
-    if not artery.sum() > 0:
+    if not (np.isfinite(artery).all() and artery.sum() > 0):
         raise InputError("The aif has no positive, finite area. Give concentration, with the baseline taken off.")
-    flat: Array = values.reshape(-1, len(times)).astype(np.float32, copy=False)
-    step_s = float(steps.mean())
-    if np.ptp(steps) > 0.01 * step_s:
-        weights = spline_weights(times, np.arange(times[0], times[-1] + 1e-6))
-        flat, artery, step_s = flat @ weights.T.astype(np.float32), weights @ artery, 1.0
-
-    # A circulant matrix is diagonal in Fourier space, so truncating its SVD only drops weak frequencies.
-    length = 2 * len(artery)
-    spectrum = np.fft.rfft(artery * step_s, length)
-    kept = np.abs(spectrum) >= cut * np.abs(spectrum).max()
-    response = np.fft.irfft(np.divide(1, spectrum, out=np.zeros_like(spectrum), where=kept), length)
-    inverse = response[np.arange(length) - np.arange(len(artery))[:, None]].astype(np.float32)
-    flow, tmax = np.empty((2, len(flat)), np.float32)
-
-    def one_block(part: slice) -> None:
-        flow[part], tmax[part] = refined_peak(flat[part] @ inverse)
-
-    thread_map(one_block, blocks(len(flat), 4096))
-    tmax = np.where(tmax > length / 2, tmax - length, tmax) * step_s
-    cbf, cbv = 6000 * scale * flow, flat @ np.full(len(artery), 100 * scale / artery.sum(), np.float32)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mtt = np.where(cbf > 0, 60 * cbv / cbf, np.nan)
-    return Perfusion(*(result.reshape(values.shape[:-1]) for result in (cbf, cbv, mtt, tmax)))
-
-
-def refined_peak(rows: Array) -> tuple[Array, Array]:
-    """Each row's highest sample, and its place refined by a parabola. Rows wrap around."""
-    index, row = rows.argmax(axis=1), np.arange(len(rows))
-    before, top, after = (rows[row, (index + step) % rows.shape[1]] for step in (-1, 0, 1))
-    return top, index.astype(np.float32) + 0.5 * (after - before) / np.maximum(2 * top - before - after, 1e-30)
+    if not 0 < scale < np.inf:
+        raise InputError(f"The scale {scale:g} is out of range. Give a positive number, or 1 for none.")

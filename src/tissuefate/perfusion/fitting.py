@@ -1,0 +1,59 @@
+"""What every deconvolution method is given and gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.parallel import blocks, thread_map
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """``curves`` (voxel, time) are finite float32, sampled like ``aif`` every ``step_s``.
+
+    ``area`` is each curve's area over the artery's. ``cut`` is the truncation, for the methods that have one.
+    """
+
+    curves: Array
+    aif: Array
+    step_s: float
+    area: Array
+    cut: float
+
+    @property
+    def times_s(self) -> Array:
+        return self.step_s * np.arange(len(self.aif))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """For each curve: flow in 1/s, volume as a share of the voxel, and times in s."""
+
+    flow: Array
+    volume: Array
+    tmax: Array
+    delay: Array | None = None
+
+
+def by_block(function: Callable[[Array], Sequence[Array]], rows: Array, outputs: int, size: int) -> Array:
+    """Gather (output, row) from ``function`` of each block of ``size`` rows, so that its work stays in the cache."""
+    results = np.empty((outputs, len(rows)), np.float32)
+
+    def one_block(part: slice) -> None:
+        results[:, part] = function(rows[part])
+
+    thread_map(one_block, blocks(len(rows), size))
+    return results
+
+
+def refined_peak(rows: Array, *, wraps: bool = False) -> tuple[Array, Array]:
+    """Each row's highest sample, and its place refined by a parabola. Unless rows wrap, an end isn't refined."""
+    length, flat = rows.shape[1], rows.ravel()
+    index, starts = rows.argmax(axis=1), np.arange(0, rows.size, length)
+    first, last = index == 0, index == length - 1
+    at = starts + index
+    before, top, after = flat[at - 1 + length * first], flat[at], flat[at + 1 - length * last]
+    shift = 0.5 * (after - before) / np.maximum(2 * top - before - after, 1e-30)
+    return top, index.astype(np.float32) + (shift if wraps else shift * ~(first | last))

@@ -1,0 +1,69 @@
+"""The tissue curves that the Bayesian method weighs, and how likely each is before any curve is seen.
+
+Transit times follow a gamma distribution, whose shape spans the residues from an exponential to a box. The grid runs
+over the residue's centre and width in time, since those are what a curve shows; MTT and delay follow from the shape.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaincc
+
+from ..base.arrays import Array
+from .dictionary import EARLIEST_S, FINE_S, fine_input, latest_delay_s
+from .fitting import Problem
+
+_SHAPES = np.array([1.0, 1.8, 3.5, 8.0, 400.0])
+_WIDTHS_S = np.geomspace(0.4, 28.0, 22)
+# Steps are finest where healthy tissue lies, whose curves are the sharpest and the least noisy.
+_CENTRES_S = 3 + 7 * np.sinh(np.arange(-24, 52) * 0.045)
+GRID = (len(_SHAPES), len(_WIDTHS_S), len(_CENTRES_S))
+
+# Each kind of tissue: its share, its median MTT in s and the SD of the logarithm, its mean delay and the SD in s.
+_KINDS = {
+    "normal": (0.5, 4.5, 0.4, 0.5, 1.2),
+    "fed by collaterals": (0.35, 10.0, 0.45, 4.0, 3.5),
+    "anything else": (0.15, 7.0, 0.8, 3.0, 8.0),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Residues:
+    """One row for each model: its tissue curve at unit blood volume, and its flat index into ``GRID``."""
+
+    curves: Array
+    cell: Array
+    mtt_s: Array
+    delay_s: Array
+    prior: Array
+
+
+def residues_for(problem: Problem) -> Residues:
+    shape, width_s, centre_s = np.meshgrid(_SHAPES, _WIDTHS_S, _CENTRES_S, indexing="ij")
+    mean = (1 + 1 / shape) / 2
+    mtt_s = width_s / np.sqrt((1 + 1 / shape) * (1 + 2 / shape) / 3 - mean**2)
+    delay_s = centre_s - mean * mtt_s
+    possible = (mtt_s > 1.2) & (mtt_s < 32) & (delay_s > 0.8 * EARLIEST_S) & (delay_s < latest_delay_s(problem))
+    prior = np.gradient(_CENTRES_S) * sum(
+        share * _bell(np.log(mtt_s / median_s), log_sd) * _bell(delay_s - late_s, late_sd)
+        for share, median_s, log_sd, late_s, late_sd in _KINDS.values()
+    )
+
+    clock_s, aif = fine_input(problem)
+    lags_s = np.arange(0, clock_s[-1] + FINE_S / 2, FINE_S)
+    spectrum = np.fft.rfft(aif, size := 2 ** int(np.log2(len(aif)) + 2))
+    curves = []
+    for cell in zip(*np.nonzero(possible.any(axis=2)), strict=True):
+        k, mtt = shape[cell][0], mtt_s[cell][0]
+        weights = gammaincc(k, k * lags_s / mtt) * FINE_S / mtt
+        weights[0] /= 2
+        tissue = np.fft.irfft(spectrum * np.fft.rfft(weights, size))[: len(aif)]
+        curves.append(np.interp(problem.times_s - delay_s[cell][possible[cell], None], clock_s, tissue, left=0))
+    prior = prior[possible]
+    return Residues(
+        np.vstack(curves), np.flatnonzero(possible), mtt_s[possible], delay_s[possible], prior / prior.sum()
+    )
+
+
+def _bell(offset: Array, sd: float) -> Array:
+    return np.exp(-((offset / sd) ** 2) / 2) / sd
