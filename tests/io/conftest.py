@@ -1,3 +1,4 @@
+import forms
 import numpy as np
 import pytest
 
@@ -33,6 +34,18 @@ def ct():
 @pytest.fixture(scope="session")
 def mr():
     return _scan("mr", 0, 600, -200, np.array([0, 0.9, 0.3, 1.2, 0.6]))
+
+
+@pytest.fixture(scope="session")
+def clean(ct, tmp_path_factory):
+    return forms.classic_files(ct, tmp_path_factory.mktemp("clean"))
+
+
+@pytest.fixture
+def labels(ct):
+    values = np.zeros(ct.series.grid.shape, np.uint8)
+    values[1:3, 10:20, 4:12], values[3, 12:22, 18:25] = 1, 2
+    return values
 
 
 @pytest.fixture

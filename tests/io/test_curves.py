@@ -23,6 +23,7 @@ def saved(tmp_path):
         "0\r\n1,5\r\n3\r\n\r\n",
         "\ufeffTime (s)\n0,0\n1,5\n3,0",
         "frame,time_ms\n1,0\n2,1500\n3,3000",
+        "time,remark\nms,\n0,mask\n1500,\n3000,late",
         "1\t0\n2\t1.5\n3\t3",
         "# from the scanner\n0\n1.5e0\n3.",
     ],
@@ -35,6 +36,7 @@ def test_frame_times_as_people_save_them(text, saved):
     "text",
     [
         "0,-2\n1.5,40.5\n3,7",
+        "# aif time\n-2 0\n40.5 1.5\n7 3",
         "  0.0  -2.0\n  1.5  40.5\n  3.0  7.0",
         "Patient 7;;\n;;\nZeit;HU;\n0;-2;\n1,5;40,5;\n3;7;\n",
         '"AIF","Time [s]"\n"-2","0"\n"40,5","1,5"\n"7","3"',
@@ -62,13 +64,16 @@ def test_our_own_curves_give_the_artery(tmp_path):
     ("text", "message"),
     [
         ("time,aif\n0,1\n1,high\n2,3", "line 3: 'high'"),
+        ("time,aif\n#REF!,1\n1,2\n2,3", "line 2: '#REF!'"),
+        ("aif\nn/a\n2\n3", "line 2: 'n/a'"),
+        ("time,aif\n0 s,1\n1 s,2", "line 2: '0 s'"),
         ("0,high\n1,2.5\n2,3", "line 1: 'high'"),
         ("time,aif\n0,1\n1,\n2,3", "line 3: an empty cell"),
         ("time,aif\n0,1\n1,nan\n2,3", "value 2"),
         ("time,aif\n0,1\n2,2\n1,3", "1 follows 2"),
         ("0,0\n1,5\n3,0", "decimal comma"),
         ("0 1 2\n1 2 3", "which column"),
-        ("time,aif\n", "no rows of numbers"),
+        ("time,aif\n", "no rows of plain numbers"),
         ("\0\1\2", "text file"),
     ],
 )

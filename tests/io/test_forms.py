@@ -88,7 +88,8 @@ def test_geometry_agrees_with_dcm2niix(name, ct, mr, tmp_path, notes):
     ours = read({**forms.SAME_MR, **forms.SAME}[name], ct if name in forms.SAME else mr, tmp_path, notes).series
     theirs = first_volume(converted(tmp_path / "Lovelace", tmp_path / "converted")["x.nii"])
     np.testing.assert_allclose(theirs.grid.axial().affine, ours.grid.affine, atol=0.01)
-    np.testing.assert_array_equal(theirs.resampled_to(theirs.grid.axial()).values, ours.values[0])
+    # dcm2niix writes a file for each enhanced volume, in no set order.
+    assert (theirs.resampled_to(theirs.grid.axial()).values == ours.values).all(axis=(1, 2, 3)).any()
 
 
 @needs_dcm2niix

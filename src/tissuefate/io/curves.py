@@ -13,6 +13,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)"
 _TIME = re.compile(r"time|^t\b|^t_|^sec|^s$", re.IGNORECASE)
 _ARTERY = re.compile(r"arter|aif", re.IGNORECASE)
 _COUNTER = re.compile(r"(frame|index|n|no|#|)", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?(m?s|m?sec|seconds|min|hu|a\.?u\.?|1/s|mm|-|)[)\]]?", re.IGNORECASE)
 _UNITS_S = {r"ms|msec|milliseconds?": 1e-3, r"min|minutes?": 60.0}
 _LARGEST_BYTES = 1_000_000
 
@@ -80,27 +81,30 @@ def _read_table(path: Path) -> tuple[list[str], Array]:
         raise InputError(f"{path}: this can't be read ({error.strerror}). Check the path.") from error
     if "\0" in text or len(text) == _LARGEST_BYTES:
         raise InputError(f"{path}: this isn't a short text file of numbers. Save it as CSV in UTF-8.")
-    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"\xa0') and line[0] != "#"}
+    # NumPy puts "# " before its header. A spreadsheet's "#N/A" stays, to be refused.
+    lines = {n: line.removeprefix("# ") for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"\xa0')}
     delimiter = _delimiter(path, list(lines.values()))
     rows = {n: _cells(line, delimiter) for n, line in lines.items()}
-    first = next((n for n, row in rows.items() if any(row) and all(map(_NUMBER.fullmatch, filter(None, row)))), None)
+    counts = {n: sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for n, row in rows.items()}
+    first = next((n for n, row in rows.items() if 0 < counts[n] >= sum(map(bool, row)) / 2), None)
     if first is None:
-        raise InputError(f"{path}: there are no rows of numbers here. Give one row for each frame.")
+        raise InputError(f"{path}: there are no rows of plain numbers here. Give one row for each frame.")
     body = {n: row for n, row in rows.items() if n >= first}
-    used = sorted({column for row in body.values() for column, cell in enumerate(row) if cell})
-    header = next((row for n, row in reversed(rows.items()) if n < first), [])
-    if any(map(_NUMBER.fullmatch, header)):
-        body = {max(n for n in rows if n < first): header, **body}
-    for n, row in body.items():
-        row += [""] * (used[-1] + 1 - len(row))
-        if (bad := next((row[column] for column in used if not _NUMBER.fullmatch(row[column])), None)) is not None:
-            raise InputError(
-                f"{path}, line {n}: {repr(bad[:40]) if bad else 'an empty cell'} isn't a number. Correct it."
-            )
+    used = sorted({column for row in body.values() for column, cell in enumerate(row) if _NUMBER.match(cell)})
+    above = {n: row for n, row in rows.items() if n < first and len(row) > used[-1]}
+    # The header is the last line that names a known column. Under it may come a line of units, and then only numbers.
+    known = [n for n, row in above.items() if any(_TIME.search(cell) or _ARTERY.search(cell) for cell in row)]
+    units = [n for n, row in above.items() if n == max(above) and all(_UNIT.fullmatch(row[c]) for c in used)]
+    top = max([n for n in known if n not in units] or [n for n in above if n not in units] or units or [first])
+    names = [" ".join(above[n][column] for n in sorted({top, *units}) if n in above) for column in used]
+    for n, row in rows.items():
+        cells = [row[column] if column < len(row) else "" for column in used]
+        bad = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        if bad and (n in body or (n > top and n not in units)):
+            what = repr(bad[0][:40]) if bad[0] else "an empty cell"
+            raise InputError(f"{path}, line {n}: {what} isn't a number. Correct it.")
     table = np.array([[float(row[column].replace(",", ".")) for column in used] for row in body.values()])
-    if len(table) == 1:
-        return [""], table.T
-    return [header[column] if len(header) > used[-1] else "" for column in used], table
+    return ([""], table.T) if len(table) == 1 else (names, table)
 
 
 def _delimiter(path: Path, lines: list[str]) -> str | None:

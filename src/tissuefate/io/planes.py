@@ -104,7 +104,9 @@ def fit_planes(where: Path, origins: Array, steps: Array, shape: tuple[int, ...]
 def _common_step(where: Path, gaps: Array, notes: Notes) -> float:
     """The finest step that isn't a one-off, such as the overlap where two slabs meet."""
     beside = np.maximum(np.r_[0, gaps[:-1]], np.r_[gaps[1:], 0])
-    for number in np.flatnonzero(gaps > 1.75 * beside):
+    wide = gaps > 1.75 * beside
+    # Wide steps that recur are how the scan was planned, unless they are too wide to bridge.
+    for number in np.flatnonzero(wide & ((3 * wide.sum() <= len(gaps) + 1) | (gaps > _WIDEST_GAP_MM))):
         gap = f"a gap of {gaps[number]:.1f} mm between slices {number + 1} and {number + 2}"
         if gaps[number] > _WIDEST_GAP_MM:
             raise InputError(f"{where}: there is {gap}. Export the missing slices too, or each slab on its own.")

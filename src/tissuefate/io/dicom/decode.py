@@ -11,6 +11,8 @@ from ...base.arrays import Array
 from ...base.parallel import cores
 
 _RLE = "1.2.840.10008.1.2.5"
+# pydicom would try gdcm first for these, which takes half as long again.
+_JPEG_LS = ("1.2.840.10008.1.2.4.80", "1.2.840.10008.1.2.4.81")
 _PATIENCE_S = 60
 
 
@@ -98,6 +100,7 @@ def _decode(job: Job) -> Array | None:
     if layout.syntax != _RLE and b"\xff\xd9" not in data[-16:]:
         return None
     options: dict[str, Any] = {
+        "decoding_plugin": "pyjpegls" if layout.syntax in _JPEG_LS else "",
         "rows": layout.rows,
         "columns": layout.columns,
         "number_of_frames": 1,

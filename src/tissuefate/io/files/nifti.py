@@ -82,9 +82,7 @@ def _affine(path: Path, header: Any, notes: Notes) -> tuple[Array, bool]:
         if not has_sizes:
             raise no_voxel_size(path)
         notes.add("An image's sform is the identity, though its voxel sizes say otherwise. The voxel sizes were used.")
-        if qform is not None and not _is_placeholder(qform):
-            return qform, True
-        return sform @ np.diag([*sizes, 1]), False
+        return (sform @ np.diag([*sizes, 1]), False) if qform is None else (qform, not _is_placeholder(qform))
     if sform is None:
         if not has_sizes:
             raise no_voxel_size(path)

@@ -1,0 +1,140 @@
+"""Tables of text in and out: CSV, TSV and xlsx."""
+
+import csv
+import io
+import math
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..base.errors import InputError
+
+MAX_TABLE_BYTES = 20_000_000
+MAX_ROWS = 20_000
+_MAX_COLUMNS, _HEADER_WITHIN = 500, 30
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The header as it was written, and each row that isn't empty with its number as a spreadsheet shows it."""
+
+    header: list[str]
+    rows: list[Line]
+
+
+def plain_name(heading: str) -> str:
+    """A heading without its case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
+    """Read every cell as text. The header is the first row that passes ``is_header``; ``wanted`` describes it."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file. Check the path.")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: this kind of spreadsheet can't be read. Save it as xlsx or CSV.")
+    _check_bytes(path, path.stat().st_size, MAX_TABLE_BYTES)
+    found = []
+    for lines in _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _splittings(path):
+        rows = [(number, [_unguarded(cell.strip()) for cell in cells]) for number, cells in lines]
+        rows = [(number, cells) for number, cells in rows if any(cells)]
+        # A title can pass for a header, but has fewer cells than the real one.
+        starts = [at for at, (_, cells) in enumerate(rows[:_HEADER_WITHIN]) if is_header(cells)]
+        if starts:
+            start = max(starts, key=lambda at: sum(map(bool, rows[at][1])) > 1)
+            found.append(Table(rows[start][1], rows[start + 1 :]))
+    if not found:
+        raise InputError(f"{path}: none of the first {_HEADER_WITHIN} rows is a header with {wanted}. Add one.")
+    if path.suffix.lower() in (".xlsx", ".xlsm") and len(found) > 1:
+        raise InputError(f"{path}: {len(found)} sheets have {wanted}. Keep one, or save the one that you mean as CSV.")
+    table = max(found, key=lambda table: len(table.header))
+    if len(table.rows) > MAX_ROWS:
+        raise InputError(f"{path}: the table has more than {MAX_ROWS:,} rows. Split it.")
+    return table
+
+
+def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
+    """Write CSV that a spreadsheet can open safely. ``columns`` defaults to every key, in the order first met.
+
+    None and NaN are empty cells. Text that would be run as a formula gets a leading apostrophe.
+    """
+    rows = list(rows)
+    columns = columns or list(dict.fromkeys(name for row in rows for name in row))
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_written, columns))
+        writer.writerows([_written(row.get(name)) for name in columns] for row in rows)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, str):
+        return "'" + value if value.startswith(_FORMULA) else value
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.10g}"
+    return "" if value is None else str(value)
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell
+
+
+def _check_bytes(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{path}: {size:,} bytes are over a table's limit of {limit:,}. Keep only the columns needed.")
+
+
+def _splittings(path: Path) -> Iterator[list[Line]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: this isn't UTF-8 text. Save the table as xlsx, or as 'CSV UTF-8'.") from error
+    except OSError as error:
+        raise InputError(f"{path}: this can't be opened ({error.strerror}). Check its permissions.") from error
+    for delimiter in ",;\t|":
+        try:
+            yield list(enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), start=1))
+        except csv.Error as error:
+            raise InputError(f"{path}: this isn't a table ({error}). Look for a quote that isn't closed.") from error
+
+
+def _sheets(path: Path) -> list[list[Line]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_bytes(path, sum(member.file_size for member in archive.infolist()), 10 * MAX_TABLE_BYTES)
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            sheets = []
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                # Some writers state a wrong size for the sheet, which would cut it short.
+                sheet.reset_dimensions()
+                rows = islice(sheet.iter_rows(), 5 * MAX_ROWS)
+                sheets.append(list(enumerate(([_shown(cell) for cell in row[:_MAX_COLUMNS]] for row in rows), start=1)))
+            return sheets
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: this can't be read as xlsx. Save it again, without a password.") from error
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if value != int(value):
+            # The fourth decimal keeps a true number from looking as if it had a thousands separator.
+            return f"{value:.4f}" if round(value, 3) == value != round(value, 2) else str(value)
+        # A spreadsheet keeps 007 as the number 7 with the format 000.
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+    return "" if value is None else str(value)
