@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -151,6 +152,19 @@ def test_decoder_that_dies_costs_only_its_own_frame(monkeypatch):
     monkeypatch.setattr(decode, "_decode", fragile)
     with decode.decoders() as pool:
         assert pool.decode(list(range(9))) == [0, 1, None, *range(3, 9)]
+
+
+def test_frames_are_decoded_side_by_side(tmp_path, monkeypatch):
+    def meet(job):
+        (tmp_path / str(job)).touch()
+        while not (tmp_path / str(1 - job)).exists():
+            time.sleep(0.01)
+        return os.getpid()
+
+    monkeypatch.setattr(decode, "_decode", meet)
+    monkeypatch.setattr(decode, "cores", lambda: 2)
+    with decode.decoders() as pool:
+        assert len(set(pool.decode([0, 1])) - {None}) == 2
 
 
 def test_unknown_compression_is_refused(ct, tmp_path, notes):
