@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..base.arrays import Array
 from ..base.errors import InputError
+from ..image import Mask
 from .curves import spline_weights
-from .fitting import Fit, Problem
+from .fitting import Fit, Layout, Problem
 
 HAEMATOCRIT_OVER_DENSITY = 0.733 / 1.04
 
@@ -90,13 +91,17 @@ def deconvolve(
     scale: float = 1.0,
     *,
     cut: float | None = None,
+    where: Mask | None = None,
 ) -> Perfusion:
     """Deconvolve concentration ``curves`` (..., T) by the arterial input ``aif`` (T), both sampled at ``times_s``.
 
     ``scale`` multiplies CBF and CBV; the pipeline passes the haematocrit factor over the density. For ``bsvd`` and
     ``ssvd``, ``cut`` is the share of the largest singular value under which the others are dropped, by default that
     for CT. Uneven times are resampled to 1 s. A curve with a missing value gives NaN, and one without flow has no
-    times. ``bayes`` learns its prior from all the curves of a call, so give it a whole scan at once.
+    times.
+
+    ``bayes`` learns its prior from all the curves of a call and from their neighbours, so give it a whole scan at
+    once: as an image, or as (voxel, T) with the mask ``where`` they lie, in array order.
     """
     values, artery, times = np.asarray(curves), np.asarray(aif, float), np.asarray(times_s, float)
     cut = _checked_cut(method, cut)
@@ -113,9 +118,11 @@ def deconvolve(
             flat, artery, step_s = flat @ weights.T.astype(np.float32), weights @ artery, 1.0
         area = flat @ np.full(len(artery), 1 / artery.sum(), np.float32)
     known = np.isfinite(area)
-    rows = slice(None) if known.all() else known
+    rows, layout = slice(None) if known.all() else known, _layout(values.shape[:-1], where)
     fit: Fit = resolve_name(f"{__package__}.{METHODS[method].function}")(
-        Problem(flat[rows], artery, step_s, area[rows], cut)
+        Problem(
+            flat[rows], artery, step_s, area[rows], cut, layout if known.all() else layout and layout.keeping(known)
+        )
     )
 
     def placed(result: Array) -> Array:
@@ -132,6 +139,14 @@ def deconvolve(
         tmax=placed(fit.tmax * flowing),
         delay=None if fit.delay is None else placed(fit.delay * flowing),
     )
+
+
+def _layout(shape: tuple[int, ...], where: Mask | None) -> Layout | None:
+    if where is None:
+        return Layout(np.ones(shape, bool), np.full(len(shape), 1.5)) if len(shape) > 1 else None
+    if shape != (where.count,):
+        raise InputError(f"The mask holds {where.count} voxels, but the curves are {shape}. Give one row for each.")
+    return Layout(where.values, 3.0 / where.grid.spacing_mm)
 
 
 def _checked_cut(method: str, cut: float | None) -> float:

@@ -5,8 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.arrays import Array
+from ..base.arrays import Array, Bools
 from ..base.parallel import blocks, thread_map
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Curves lie at the true ``places`` of an image, in array order. ``reach`` is how far, in voxels along each axis,
+    tissue tends to be alike.
+    """
+
+    places: Bools
+    reach: Array
+
+    def keeping(self, rows: Bools) -> "Layout":
+        places = self.places.copy()
+        places[self.places] = rows
+        return Layout(places, self.reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +36,7 @@ class Problem:
     step_s: float
     area: Array
     cut: float
+    layout: Layout | None
 
     @property
     def times_s(self) -> Array:

@@ -37,7 +37,9 @@ def fit_maps(
     curves = denoised.curves
     chosen = METHODS[method]
     cut = chosen.cuts.get(modality)
-    fitted = deconvolve(curves.values, vessels.aif, curves.times_s, method, HAEMATOCRIT_OVER_DENSITY, cut=cut)
+    fitted = deconvolve(
+        curves.values, vessels.aif, curves.times_s, method, HAEMATOCRIT_OVER_DENSITY, cut=cut, where=curves.mask
+    )
     notes.method(chosen.sentence.format(cut=cut and 100 * cut))
     notes.method("CBF and CBV assume a haematocrit factor of 0.733 and a density of 1.04 g/mL.")
     if chosen.caution:

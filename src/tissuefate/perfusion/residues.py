@@ -13,11 +13,7 @@ from ..base.arrays import Array
 from .dictionary import EARLIEST_S, FINE_S, fine_input, latest_delay_s
 from .fitting import Problem
 
-_SHAPES = np.array([1.0, 1.8, 3.5, 8.0, 400.0])
-_WIDTHS_S = np.geomspace(0.4, 28.0, 22)
-# Steps are finest where healthy tissue lies, whose curves are the sharpest and the least noisy.
-_CENTRES_S = 3 + 7 * np.sinh(np.arange(-24, 52) * 0.045)
-GRID = (len(_SHAPES), len(_WIDTHS_S), len(_CENTRES_S))
+_SHAPES = np.array([1.0, 2.0, 5.0, 400.0])
 
 # Each kind of tissue: its share, its median MTT in s and the SD of the logarithm, its mean delay and the SD in s.
 _KINDS = {
@@ -29,22 +25,30 @@ _KINDS = {
 
 @dataclass(frozen=True, eq=False)
 class Residues:
-    """One row for each model: its tissue curve at unit blood volume, and its flat index into ``GRID``."""
+    """One row for each model: its tissue curve at unit blood volume, and its flat index into ``grid``.
+
+    That is (shape, width, centre), made denser by ``fineness`` along the widths and by its square along the centres.
+    """
 
     curves: Array
     cell: Array
     mtt_s: Array
     delay_s: Array
     prior: Array
+    grid: tuple[int, ...]
+    fineness: int
 
 
-def residues_for(problem: Problem) -> Residues:
-    shape, width_s, centre_s = np.meshgrid(_SHAPES, _WIDTHS_S, _CENTRES_S, indexing="ij")
+def residues_for(problem: Problem, fineness: int) -> Residues:
+    widths_s = np.geomspace(0.45, 25.0, 19 * fineness)
+    # Steps are finest where healthy tissue lies, whose curves are the sharpest and the least noisy.
+    centres_s = 3.5 + 5 * np.sinh(np.linspace(-1.4, 2.6, 58 * fineness**2))
+    shape, width_s, centre_s = np.meshgrid(_SHAPES, widths_s, centres_s, indexing="ij")
     mean = (1 + 1 / shape) / 2
     mtt_s = width_s / np.sqrt((1 + 1 / shape) * (1 + 2 / shape) / 3 - mean**2)
     delay_s = centre_s - mean * mtt_s
     possible = (mtt_s > 1.2) & (mtt_s < 32) & (delay_s > 0.8 * EARLIEST_S) & (delay_s < latest_delay_s(problem))
-    prior = np.gradient(_CENTRES_S) * sum(
+    prior = np.gradient(centres_s) * sum(
         share * _bell(np.log(mtt_s / median_s), log_sd) * _bell(delay_s - late_s, late_sd)
         for share, median_s, log_sd, late_s, late_sd in _KINDS.values()
     )
@@ -61,7 +65,13 @@ def residues_for(problem: Problem) -> Residues:
         curves.append(np.interp(problem.times_s - delay_s[cell][possible[cell], None], clock_s, tissue, left=0))
     prior = prior[possible]
     return Residues(
-        np.vstack(curves), np.flatnonzero(possible), mtt_s[possible], delay_s[possible], prior / prior.sum()
+        np.vstack(curves),
+        np.flatnonzero(possible),
+        mtt_s[possible],
+        delay_s[possible],
+        prior / prior.sum(),
+        possible.shape,
+        fineness,
     )
 
 

@@ -1,0 +1,118 @@
+"""The posterior over a dictionary of model curves, for a given prior.
+
+A curve is a height times one unit-length model, plus noise. The prior is a table of weights over (class of height,
+model). Classes are narrow Gaussians on a logarithmic ladder, so heights integrate out in closed form.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.parallel import blocks, kernel, thread_map
+from .fitting import by_block
+
+_LADDER_STEP, _CLASS_SD = 1.45, 0.22
+_BLOCK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """``atoms`` (rank, model) have unit length, and ``curves`` (voxel, rank) share their basis.
+
+    ``best`` is each curve's highest match with an atom, ``noise`` its SD, and ``heights`` the classes' middles.
+    """
+
+    atoms: Array
+    curves: Array
+    best: Array
+    noise: Array
+    heights: Array
+
+    @classmethod
+    def of(cls, atoms: Array, curves: Array, best: Array, noise: Array) -> Self:
+        """With classes from well under the noise to above the highest curve."""
+        lowest = 0.3 * float(np.quantile(noise, 0.01))
+        steps = np.log(max(float(best.max()) / lowest, 10)) / np.log(_LADDER_STEP)
+        return cls(atoms, curves, best, noise, (lowest * _LADDER_STEP ** np.arange(steps + 2)).astype(np.float32))
+
+    def means(self, rows: Array, prior: Array, features: Array) -> Array:
+        """For these rows, the mean logarithm of the height, and then the mean of each column of ``features``."""
+
+        def one_block(part: Array) -> list[Array]:
+            chances, log_heights = self._weigh(part, prior, np.empty((0, 0), np.float32))
+            return [log_heights, *(features.T @ chances.T)]
+
+        return by_block(one_block, rows, 1 + features.shape[1], _BLOCK)
+
+    def counts(self, rows: Array, prior: Array) -> Array:
+        """The probabilities of (class, model), summed over these rows."""
+
+        def one_block(part: slice) -> Array:
+            counts = np.zeros_like(prior)
+            self._weigh(rows[part], prior, counts)
+            return counts
+
+        return np.sum(thread_map(one_block, blocks(len(rows), 2 * _BLOCK)), axis=0)
+
+    def _weigh(self, rows: Array, prior: Array, counts: Array) -> tuple[Array, Array]:
+        table = self.curves[rows] @ self.atoms
+        return table, _weigh(table, self.best[rows], self.noise[rows], self.heights, prior, counts)
+
+
+@kernel
+def _falloff(x: np.float32) -> np.float32:
+    """Nearly exp(-x), in arithmetic that runs in vector registers. It stops short of the slow subnormal numbers."""
+    y = min(x, np.float32(24)) * np.float32(1 / 64)
+    y = np.float32(1) - y * (np.float32(1) - y * np.float32(0.5))
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@kernel
+def _weigh(table: Array, best: Array, noise: Array, heights: Array, prior: Array, counts: Array) -> Array:
+    """Turn the matches in ``table`` into probabilities, add to ``counts`` unless it is empty, and give log heights."""
+    count = table.shape[1]
+    fit, chance, joint = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(prior.shape, np.float32)
+    log_heights = np.empty(len(table), np.float32)
+    for row in range(len(table)):
+        z, sd = table[row], noise[row]
+        # A curve that dips is as unlike tissue as noise can explain, and no more.
+        floor, top = np.float32(-2) * sd, max(best[row], np.float32(0))
+        highest, sharpness = max(top * top, floor * floor), np.float32(0.5) / (sd * sd)
+        for k in range(count):
+            z[k] = match = max(z[k], floor)
+            fit[k], chance[k] = _falloff((highest - match * match) * sharpness), 0
+
+        first = np.searchsorted(heights, (top - 4 * sd) / (1 + 3 * _CLASS_SD))
+        last = min(np.searchsorted(heights, (top + 2.5 * sd) / (1 - 1.5 * _CLASS_SD)) + 1, len(heights))
+        total = log_height = 0.0
+        for j in range(first, last):
+            middle, weights, kept = heights[j], prior[j], joint[j]
+            spread = np.float32((_CLASS_SD * middle) ** 2)
+            precision = np.float32(1) / (spread + sd * sd)
+            half, level = precision / np.float32(2), sd * np.sqrt(precision)
+            mass = moment = np.float32(0)
+            for k in range(count):
+                off = z[k] - middle
+                p = level * weights[k] * fit[k] * _falloff(off * off * half)
+                kept[k] = p
+                chance[k] += p
+                mass += p
+                moment += p * off
+            if mass > 0:
+                total += mass
+                log_height += mass * np.log(max(middle + spread * precision * moment / mass, 0.1 * middle))
+        log_heights[row], share = log_height / total, np.float32(1 / total)
+        for k in range(count):
+            z[k] = chance[k] * share
+        for j in range(first, last if len(counts) else first):
+            kept, summed = joint[j], counts[j]
+            for k in range(count):
+                summed[k] += kept[k] * share
+    return log_heights
