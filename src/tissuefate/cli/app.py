@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from types import ModuleType
 
 import typer
 
@@ -16,8 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+
+
+def _add_commands(parent: typer.Typer, package: ModuleType) -> None:
+    """A module is a command, and a package a group of them, with its docstring as the help."""
+    for found in pkgutil.iter_modules(package.__path__):
+        module, name = importlib.import_module(f"{package.__name__}.{found.name}"), found.name.replace("_", "-")
+        if found.ispkg:
+            parent.add_typer(group := typer.Typer(help=module.__doc__, no_args_is_help=True), name=name)
+            _add_commands(group, module)
+        else:
+            parent.command(name)(module.command)
+
+
+_add_commands(app, commands)
 
 
 def main() -> None:

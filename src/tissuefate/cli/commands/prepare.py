@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option, echo, secho
+
+from ..options import Exclude, Group, Jobs, Only, Scheduler, picked, with_scan_options
+from ..progress import progress_bar
+
+if TYPE_CHECKING:
+    from ...workflows.prepare import Preparation
+    from ...workflows.settings import Settings
+
+Scale = Annotated[float | None, Option(help="Multiplies the imported map: 0.1 if it is stored times ten.")]
+
+
+@with_scan_options
+def command(
+    cohort: Annotated[
+        Path, Argument(help="A table (CSV, TSV, xlsx), or an ISLES'24, ISLES 2018 or UniToBrain folder.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The study's folder. A second run redoes only what changed.")
+    ],
+    *,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    group: Group = None,
+    only: Only = None,
+    exclude: Exclude = None,
+    shared: "Settings",
+    maps: Annotated[
+        Literal["own", "imported"] | None, Option(help="Whose maps to use. By default ours, where there is a scan.")
+    ] = None,
+    cbf_scale: Scale = None,
+    cbv_scale: Scale = None,
+    mtt_scale: Scale = None,
+    tmax_scale: Scale = None,
+    ttp_scale: Scale = None,
+    atlas: Annotated[Path | None, Option(help="Your own label image in MNI space.")] = None,
+) -> None:
+    """Turn a cohort into a study, which the later commands read."""
+    from ...workflows.prepare import StudySettings, prepare_study
+
+    given = {"cbf": cbf_scale, "cbv": cbv_scale, "mtt": mtt_scale, "tmax": tmax_scale, "ttp": ttp_scale}
+    scales = {name: scale for name, scale in given.items() if scale is not None}
+    settings = StudySettings(perfusion=shared, maps=maps, scales=scales, atlas=atlas)
+    with progress_bar("Preparing") as progress:
+        run = prepare_study(
+            cohort, output, settings, jobs=jobs, scheduler=scheduler, progress=progress, **picked(group, only, exclude)
+        )
+    finish_preparation(run)
+
+
+def finish_preparation(run: "Preparation") -> None:
+    """Say who is in and who failed. Exit with status 3 if anyone did in this run."""
+    study = run.study
+    for note in study.notes:
+        echo(f"Note: {note}")
+    review = [patient for patient in study if patient.quality == "review"]
+    for patient in review:
+        if patient.id in run.prepared:
+            secho(f"Review {patient.id}: {' '.join(patient.record.reasons)}", fg="yellow")
+    for name, reason in run.failures.items():
+        secho(f"Failed {name}: {reason}", fg="red", err=True)
+    echo(f"Prepared {len(run.prepared)}, unchanged {len(run.unchanged)}, failed {len(run.failures)}.")
+    secho(f"The study has {len(study)} patients in ({len(review)} to review) and {len(study.left_out)} out.", bold=True)
+    echo(study.folder / "report.html")
+    if run.failures:
+        raise Exit(3)

@@ -1,0 +1,41 @@
+"""Matplotlib figures as SVG, for a page and for a paper. Importing this module imports Matplotlib."""
+
+import base64
+import io
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart without colour vision.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+def panels(
+    columns: int = 1, rows: int = 1, *, width_in: float = 3.8, height_in: float = 3.3
+) -> tuple[Figure, list[Axes]]:
+    """A figure with its axes row by row, each of the size given. It needs no display and no closing."""
+    figure = Figure(figsize=(width_in * columns, height_in * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).ravel())
+    for one in axes:
+        one.spines[["top", "right"]].set_visible(False)
+        one.set_prop_cycle(color=COLOURS)
+    return figure, axes
+
+
+def literal(text: str) -> str:
+    """A user's text as a label, where Matplotlib would read dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def as_svg(figure: Figure) -> str:
+    """The same figure always gives the same text, with no date in it. Labels stay editable."""
+    file = io.StringIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tissuefate"}):
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    return file.getvalue()
+
+
+def svg_url(svg: str) -> str:
+    """For the ``src`` of an image, which keeps each figure's styles and IDs apart from the page's."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

@@ -1,0 +1,179 @@
+"""A cohort: a table or a public data set, checked as a whole before any work starts."""
+
+import difflib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..base.errors import InputError
+from ..io.datasets import read_data_set
+from ..io.masks import split_selector
+from ..io.tables import Table, plain_name, read_table
+from .cells import COLUMNS, FILES, READERS, columns_of, is_blank
+from .groups import contradiction, find_groups
+from .layout import MAP_NAMES, Entry, folder_name
+
+IDENTITY = "identity"
+_LONGEST_FOLDER_NAME = 150
+_SOURCES = ("perfusion", *MAP_NAMES, "dwi", "adc")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One scan. ``cells`` holds the values that were filled in, with paths as written, relative to ``folder``."""
+
+    entry: Entry
+    cells: dict[str, Any]
+    folder: Path
+
+    def file(self, column: str) -> str | None:
+        """The absolute path in a column, with any label selector still on it."""
+        return str(self.folder / self.cells[column]) if column in self.cells else None
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The file or folder that each column names."""
+        return _files(self.cells, self.folder)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """``notes`` are about the whole cohort, and hold no path."""
+
+    rows: list[Row]
+    notes: list[str]
+
+
+def read_cohort(path: str | Path) -> Cohort:
+    """Read a CSV, TSV or xlsx table, or an ISLES'24, ISLES 2018 or UniToBrain folder.
+
+    Every problem is listed with its row, in one InputError.
+    """
+    path = Path(path)
+    problems: list[str] = []
+    if not path.is_dir():
+        table = read_table(path, lambda cells: "patient" in columns_of(cells), "a `patient` column")
+        folder, notes = path.absolute().parent, list(_unused_columns(table.header))
+        texts = dict(_labelled(table, problems))
+    elif data_set := read_data_set(path):
+        folder, notes = path.absolute(), [f"The cohort was read as {data_set.name}.", *data_set.notes]
+        texts = {row["patient"]: row for row in data_set.rows}
+    else:
+        raise InputError(
+            f"{path}: this folder isn't laid out as ISLES'24, ISLES 2018 or UniToBrain. Give a table; "
+            f"`tissuefate inspect {path} --cohort cohort.csv` drafts one."
+        )
+    ids = {text.get("patient", "") for text in texts.values()}
+    first_use: dict[str, str] = {}
+    rows = []
+    for where, text in texts.items():
+        cells, unread = _values(text, ids)
+        # Nobody can correct a published data set, so there a clinical value that can't be read counts as unknown.
+        if path.is_dir():
+            notes += [f"{where}: {problem.split('. ')[0]}, and was left empty." for problem in unread]
+            unread = []
+        found = [*_id_problems(text.get("patient", ""), where, first_use), *unread, *_row_problems(cells, folder)]
+        problems += [f"{where}: {problem}" for problem in found]
+        rows.append(cells)
+    if not texts:
+        raise InputError(f"{path}: the table has no patients. Add a row for each scan.")
+    if problems:
+        count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
+        raise InputError("\n  ".join([f"{path}: {count}, so nothing was done.", *problems]))
+    return Cohort(list(_with_entries(rows, folder)), notes + list(_group_notes(rows)))
+
+
+def _unused_columns(header: list[str]) -> Iterator[str]:
+    columns = columns_of(header)
+    unused = [heading for heading, column in zip(header, columns, strict=True) if heading and not column]
+    absent = [column for column in COLUMNS if column not in columns]
+    for heading in unused:
+        near = difflib.get_close_matches(plain_name(heading), absent, 1, 0.75)
+        if near := near or [column for column in absent if plain_name(heading).startswith(column)]:
+            yield f"The column {heading!r} isn't used. If it is `{near[0]}`, rename it."
+    if unused:
+        yield f"Columns that aren't used: {', '.join(unused)}."
+
+
+def _labelled(table: Table, problems: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    columns = columns_of(table.header)
+    repeated = [column for column, count in Counter(columns).items() if column and count > 1]
+    problems += [f"header: {column} is there more than once. Keep one." for column in repeated]
+    for number, cells in table.rows:
+        text = {column: cell for column, cell in zip(columns, cells, strict=False) if column}
+        where = f"row {number}" + (f" ({text['patient'][:40]})" if text.get("patient") else "")
+        if any(cells[len(columns) :]):
+            problems.append(f"{where}: it has more cells than the header. Put quotes around a cell with a separator.")
+        yield where, text
+
+
+def _values(text: dict[str, str], ids: set[str]) -> tuple[dict[str, Any], list[str]]:
+    cells: dict[str, Any] = {"patient": text.get("patient", "")}
+    problems = []
+    for column, cell in text.items():
+        # NA is somebody's ID only if a patient has it.
+        if column == "patient" or (is_blank(cell) and not (column == "person" and cell and cell in ids)):
+            continue
+        try:
+            value = cell.strip('"').replace("\\", "/") if column in FILES else READERS[column](cell)
+        except ValueError as advice:
+            problems.append(f"{column} {cell[:40]!r} {advice}.")
+            continue
+        if value is not None:
+            cells[column] = IDENTITY if column == "followup_transform" and cell.lower() == IDENTITY else value
+    return cells, problems
+
+
+def _files(cells: dict[str, Any], folder: Path) -> dict[str, Path]:
+    return {name: folder / split_selector(cells[name])[0] for name in FILES if cells.get(name, IDENTITY) != IDENTITY}
+
+
+def _id_problems(name: str, where: str, first_use: dict[str, str]) -> Iterator[str]:
+    if not name:
+        yield "patient is empty. Give an ID."
+    elif not name.isprintable() or len(folder_name(name)) > _LONGEST_FOLDER_NAME:
+        yield "the ID is too long, or holds a line break or a hidden character. Give a plain one."
+    # Folders that differ only in case are one folder on Windows and macOS.
+    elif (first := first_use.setdefault(name.casefold(), where)) != where:
+        yield f"the ID repeats that of {first}. Give each scan its own, and link them in the `person` column."
+
+
+def _row_problems(cells: dict[str, Any], folder: Path) -> Iterator[str]:
+    if "exclude" in cells:
+        return
+    if problem := contradiction(cells):
+        yield problem
+    if not any(column in cells for column in _SOURCES):
+        yield f"it names no admission image. Fill in one of {', '.join(_SOURCES)}, or give a reason in `exclude`."
+    for column, path in _files(cells, folder).items():
+        # Unlike Path.exists, this doesn't raise on a name that is too long or can't be reached.
+        if not os.path.exists(path):  # noqa: PTH110
+            yield f"{column} {cells[column]} doesn't exist. Paths are relative to the table."
+    for column in ("followup_series", "followup_transform"):
+        if column in cells and "followup" not in cells and not (column == "followup_transform" and "infarct" in cells):
+            yield f"{column} is filled in, but followup isn't. Add the image, or empty the cell."
+    for column in ("dwi", "adc"):
+        if column in cells and cells[column] == cells.get("followup") and "followup_series" not in cells:
+            yield f"{column} is also the follow-up, which would show a model its answer. Give the admission image."
+
+
+def _with_entries(rows: list[dict[str, Any]], folder: Path) -> Iterator[Row]:
+    for cells, grouping in zip(rows, find_groups(rows), strict=True):
+        entry = Entry(
+            id=cells["patient"],
+            person=cells.get("person", cells["patient"]),
+            group=grouping.group,
+            why_no_group=grouping.why_none,
+            excluded=cells.get("exclude") or (f"{grouping.why_none}." if grouping.left_out else None),
+            clinical={name: cells.get(name) for name in ("age", "sex", "nihss", "onset_minutes")},
+        )
+        yield Row(entry, cells, folder)
+
+
+def _group_notes(rows: list[dict[str, Any]]) -> Iterator[str]:
+    groups = sorted({row["group"] for row in rows if "group" in row})
+    if len({group.casefold() for group in groups}) < len(groups):
+        yield f"Some groups differ only in case, and count as different groups: {', '.join(groups)}."

@@ -1,0 +1,136 @@
+"""A prepared study: who is in, who is out and why."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from ..base.errors import InputError
+from .layout import Entry, Record, cache_folder, patient_folder, read_record, read_roster
+from .patient import StudyPatient
+from .selection import Names, Selection
+
+POOLED = "all"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A patient of the table who isn't analysed. ``record`` is there if they were prepared."""
+
+    entry: Entry
+    status: Literal["failed", "excluded", "not prepared", "not picked", "unsuitable"]
+    reason: str
+    record: Record | None = None
+
+    @property
+    def id(self) -> str:
+        return self.entry.id
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """The folder that ``prepare`` wrote. Iterating gives the patients who are in, in the table's order.
+
+    Failed scans and failed alignments are never among them; ``review`` cases are. ``settings`` are ``prepare``'s.
+
+    >>> study = Study.open("study", group="IAR").without(lambda p: None if p.has_infarct else "No infarct mask.")
+    >>> for patient in study.or_refuse():
+    ...     tmax, infarct = patient.maps("nlr")["tmax"], patient.infarct().mask
+    """
+
+    folder: Path
+    patients: list[StudyPatient]
+    left_out: list[LeftOut]
+    settings: dict[str, Any]
+    table_notes: list[str]
+
+    @classmethod
+    def open(cls, folder: str | Path, *, group: Names = (), only: Names = (), exclude: Names = ()) -> Self:
+        """Read the study's records, and no image. ``Selection`` describes the three ways to pick patients."""
+        roster, folder = read_roster(Path(folder)), Path(folder).absolute()
+        passed_over = Selection(group, only, exclude).passed_over(roster.patients)
+        patients, left_out = [], []
+        for entry in roster.patients:
+            place = patient_folder(folder, entry.id)
+            if entry.id in passed_over:
+                left_out.append(LeftOut(entry, "not picked", passed_over[entry.id]))
+            elif entry.excluded:
+                left_out.append(LeftOut(entry, "excluded", entry.excluded))
+            elif (record := read_record(place)) is None:
+                left_out.append(LeftOut(entry, "not prepared", "Not prepared yet, or some of their files are gone."))
+            elif not record.is_for(entry):
+                left_out.append(LeftOut(entry, "not prepared", "Their row, files or settings changed. Prepare again."))
+            elif record.quality == "failed":
+                left_out.append(LeftOut(entry, "failed", " ".join(record.reasons), record))
+            else:
+                patients.append(StudyPatient(entry, record, place, cache_folder(folder, entry.id)))
+        return cls(folder, patients, left_out, roster.settings, roster.notes)
+
+    def __repr__(self) -> str:
+        return f"<Study: {len(self)} patients in, {len(self.left_out)} out>"
+
+    def __iter__(self) -> Iterator[StudyPatient]:
+        return iter(self.patients)
+
+    def __len__(self) -> int:
+        return len(self.patients)
+
+    def __getitem__(self, patient_id: str) -> StudyPatient:
+        for patient in self.patients:
+            if patient.id == patient_id:
+                return patient
+        reason = next((out.reason for out in self.left_out if out.id == patient_id), "Check the ID.")
+        raise InputError(f"{patient_id}: this patient isn't in the study. {reason}")
+
+    def without(self, reason_for: Callable[[StudyPatient], str | None]) -> Self:
+        """The study without the patients for whom ``reason_for`` gives a reason, which reports then list."""
+        reasons = [(patient, reason_for(patient)) for patient in self]
+        gone = [LeftOut(patient.entry, "unsuitable", reason, patient.record) for patient, reason in reasons if reason]
+        kept = [patient for patient, reason in reasons if not reason]
+        return replace(self, patients=kept, left_out=self.left_out + gone)
+
+    def grouped(self) -> Self:
+        """Without the patients whose group is unknown, unless nobody has one."""
+        if not any(patient.group for patient in self):
+            return self
+        return self.without(lambda p: None if p.group else f"No group: {p.entry.why_no_group or 'none was given'}.")
+
+    def by_group(self) -> dict[str, list[StudyPatient]]:
+        """The patients of ``grouped()`` by group, in sorted order. A study with no groups has one, named "all"."""
+        groups = defaultdict(list)
+        for patient in self.grouped():
+            groups[patient.group or POOLED].append(patient)
+        return dict(sorted(groups.items()))
+
+    def or_refuse(self) -> Self:
+        """The study itself, or InputError with the commonest reasons if nobody is left in it."""
+        if self.patients:
+            return self
+        reasons = Counter(out.reason for out in self.left_out).most_common(5)
+        raise InputError("\n  ".join([f"{self.folder}: no patient is left.", *(f"{n}: {why}" for why, n in reasons)]))
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any result on these patients should know."""
+        scans: dict[str | None, list[StudyPatient]] = defaultdict(list)
+        for patient in self:
+            scans[patient.fingerprint].append(patient)
+        notes = [
+            f"{', '.join(patient.id for patient in same[:10])}{' and others' * (len(same) > 10)} have the very same "
+            "scan. Unless they share a `person`, held-out scores will be too good."
+            for same in scans.values()
+            if len({patient.person for patient in same}) > 1
+        ]
+        kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.record.chosen)
+        if len(kinds) > 1:
+            listing = "; ".join(f"{count} have {kind}" for kind, count in kinds.items())
+            notes.append(f"The patients' maps aren't of one kind, so their values may not be comparable: {listing}.")
+        return self.table_notes + notes
+
+
+def describe_maps(settings: dict[str, Any]) -> str:
+    """``Maps.settings`` in words."""
+    if "method" in settings:
+        return f"our {settings['method']} maps of {settings['modality'].upper()}"
+    return f"maps imported from {settings['software'] or 'other software'}"

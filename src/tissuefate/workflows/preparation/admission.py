@@ -1,0 +1,133 @@
+"""A patient's admission images, from a perfusion scan, other software's maps, diffusion images, or several of them."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...anatomy.midline import Midline
+from ...base.notes import Notes
+from ...image import Grid, Image, Mask, Transform
+from ...io.images import read_mask, write_image, write_labels
+from ...io.read import read_scan
+from ...lesion.regions import Anatomy
+from ...study.layout import OWN
+from ...study.series import fingerprint, store_series
+from ..mismatch import AlignedDiffusion
+from ..perfusion import _with_sequence, analyse_perfusion
+from ..settings import Settings
+from .task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Admission:
+    """What the later steps build on. ``anatomy`` is on the axial form of ``stored_grid``, which files are written on.
+
+    ``head`` is the best picture of the anatomy, on any grid in the same world; a map stands in if ``shows_anatomy``
+    is false. ``sources`` and ``series`` go into the patient's record.
+    """
+
+    stored_grid: Grid
+    anatomy: Anatomy
+    midline: Midline
+    head: Image
+    modality: str | None
+    fingerprint: str
+    side_is_known: bool
+    shows_anatomy: bool = True
+    side: str | None = None
+    diffusion: AlignedDiffusion | None = None
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict)
+    series: dict[str, Any] | None = None
+
+    @property
+    def grid(self) -> Grid:
+        return self.anatomy.brain.grid
+
+    def write(self, folder: Path, images: dict[str, Image | Mask]) -> None:
+        folder.mkdir(exist_ok=True)
+        for name, image in images.items():
+            write_image(image.resampled_to(self.stored_grid), folder / f"{name}.nii.gz")
+
+    def write_anatomy(self, folder: Path) -> None:
+        anatomy = self.anatomy
+        self.write(folder, {"brain": anatomy.brain, "csf": anatomy.csf, "vessels": anatomy.vessels})
+        sides = Image(anatomy.brain.values * (2 - anatomy.left.values), self.grid).resampled_to(self.stored_grid)
+        write_labels(sides.values, self.stored_grid, folder / "hemispheres.nii.gz")
+        if self.shows_anatomy:
+            self.write(folder, {"baseline": self.head})
+        if self.diffusion:
+            self.write(folder, {"adc": self.diffusion.adc.resampled_to(self.grid, nearest=True).within(anatomy.brain)})
+
+    def world_of(self, grid: Grid) -> Transform | None:
+        """How to bring an admission image here: one on the diffusion scan's own grid moves as that scan did."""
+        if (
+            self.diffusion
+            and grid.axial().matches(self.diffusion.own.brain.grid)
+            and not grid.axial().matches(self.grid)
+        ):
+            return self.diffusion.to_perfusion
+        return None
+
+    def placed(self, spec: str, notes: Notes) -> Mask:
+        """A mask that was drawn on an admission image."""
+        own = read_mask(spec, None, Notes())
+        move = self.world_of(own.grid)
+        return own.resampled_to(self.grid, move) if move else read_mask(spec, self.grid, notes)
+
+
+def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | None:
+    """Analyse the perfusion scan into ``top / place``. None if it failed quality control."""
+    settings = task.settings
+    scan = read_scan(
+        task.files["perfusion"],
+        notes,
+        series=settings.series,
+        frame_times_s=settings.frame_times_s,
+        frame_interval_s=settings.frame_interval_s,
+        modality=settings.modality,
+    )
+    scan = _with_sequence(scan, settings, notes)
+    result = analyse_perfusion(scan, None, with_usable_side(settings, scan.side_is_known, notes))
+    notes.remarks += [note for note in result.notes.remarks if note not in notes.remarks]
+    notes.methods += result.notes.methods
+    result = replace(result, notes=notes, regions=None if notes.quality == "failed" else result.regions)
+    (top / place).mkdir(exist_ok=True)
+    result.write_into(top / place)
+    if not (result.regions and result.contrast and result.anatomy and result.vessels and result.maps):
+        return None
+
+    grid, contrast, frames = scan.series.grid, result.contrast, scan.series.values
+    brain, csf, vessels = (
+        Mask(np.asarray(result.image(name).resampled_to(grid).values), grid) for name in ("brain", "csf", "vessels")
+    )
+    made_with = {"source": OWN, "modality": scan.modality, "method": settings.method}
+    source = {
+        "folder": place,
+        "maps": list(result.maps.by_name()),
+        "settings": made_with | ({"concentration": settings.concentration} if scan.modality == "mr" else {}),
+        "off_scale": {},
+        **{name: result.summary[name] for name in ("quality", "side", "core_ml", "hypoperfused_ml", "penumbra_ml")},
+    }
+    return Admission(
+        stored_grid=scan.stored_grid,
+        anatomy=Anatomy(brain, csf, vessels, contrast.midline.left(grid)),
+        midline=contrast.midline,
+        head=contrast.baseline,
+        modality=scan.modality,
+        fingerprint=fingerprint(frames[0], frames[len(frames) // 2]),
+        side_is_known=scan.side_is_known,
+        side=result.side,
+        diffusion=result.diffusion,
+        sources={OWN: source},
+        series=store_series(top, scan.series, brain, contrast, result.anatomy, result.vessels.aif),
+    )
+
+
+def with_usable_side(settings: Settings, side_is_known: bool, notes: Notes) -> Settings:
+    """A side from the notes can't be found on an image that may be mirrored."""
+    if settings.side and not side_is_known:
+        notes.add("The table's side wasn't used, because the header doesn't establish the image's left and right.")
+        return replace(settings, side=None)
+    return settings

@@ -1,0 +1,99 @@
+"""The follow-up and its infarct, brought onto the admission scan."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...anatomy.registration import register
+from ...base.errors import InputError
+from ...base.notes import Notes
+from ...image import Image, Mask, Transform
+from ...io.images import read_mask, write_image
+from ...io.transforms import read_transform
+from ...report.overlay import registration_picture
+from ..registration import _read_head
+from .admission import Admission
+from .task import Task
+
+_MENDED_BY = "Align it by other means, and give the matrix in the `followup_transform` column."
+
+
+def write_outcome(task: Task, admission: Admission, folder: Path, notes: Notes) -> dict[str, Any] | None:
+    """Write ``followup/`` and return the facts for the record; None if the row has neither follow-up nor infarct."""
+    files, spec, grid = task.files, task.row.file("infarct"), admission.grid
+    if not spec and "followup" not in files:
+        return None
+    # What the readers say is about the follow-up, not about the admission scan.
+    own = Notes()
+    image = _read_head(files["followup"], task.row.cells.get("followup_series"), own) if "followup" in files else None
+    original = read_mask(spec, None, own) if spec else None
+    facts: dict[str, Any] = {}
+    if "followup_transform" in task.row.cells:
+        matrix = read_transform(files["followup_transform"]) if "followup_transform" in files else np.eye(4)
+        move, facts["aligned_by"] = Transform(matrix, "followup", "admission"), "the given transform"
+    elif image:
+        move, facts = _registered(image, admission, own)
+    else:
+        moved = admission.world_of(original.grid) if original else None
+        move, facts["aligned_by"] = moved or Transform(np.eye(4), "followup", "admission"), "its header"
+
+    seen, brain, infarct = ~Mask.empty(grid), admission.anatomy.brain, None
+    if image:
+        registered = image.resampled_to(grid, move)
+        seen = registered.measured()
+        admission.write(folder, {"registered": registered})
+        if (share := (seen & brain).count / brain.count) < 0.95:
+            own.add(f"It covers {share:.0%} of the admission brain.", "failed" if share < 0.2 else "ok")
+    if spec and original:
+        # Reading it onto the image that it belongs to refuses a mask that lies elsewhere.
+        if image or facts["aligned_by"] == "its header":
+            read_mask(spec, image.grid if image else grid, own)
+        infarct = original.resampled_to(grid, move) & seen
+        admission.write(folder, {"infarct": infarct, "seen": seen & brain})
+        write_image(original, folder / "infarct_original.nii.gz")
+        facts["whole_ml"] = round(original.volume_ml, 2)
+        _judge(original, infarct, move, admission, own)
+    if image:
+        fixed = admission.head.resampled_to(grid)
+        picture = registration_picture(fixed, registered, brain, infarct, admission.side_is_known)
+        (folder / "overlay.png").write_bytes(picture)
+    for note in own.remarks:
+        notes.add(f"Follow-up: {note.text}", note.quality)
+    notes.methods += own.methods
+    return facts | {"to_admission": move.matrix.tolist()}
+
+
+def _registered(image: Image, admission: Admission, notes: Notes) -> tuple[Transform, dict[str, Any]]:
+    if not admission.shows_anatomy:
+        raise InputError(
+            "Perfusion maps alone show too little anatomy to align the follow-up with. Give the admission CT in the "
+            "`plain_ct` column, or `identity` or a matrix in `followup_transform`."
+        )
+    brain = admission.anatomy.brain.resampled_to(admission.head.grid)
+    found = register(image, admission.head, fixed_brain=brain)
+    notes.method("The follow-up was aligned with the admission scan rigidly, by mutual information.")
+    for doubt in found.doubts:
+        notes.add(doubt.text, doubt.quality)
+    if found.verdict == "failed":
+        notes.add(f"Check that it is this patient's. {_MENDED_BY}", "failed")
+    return found.transform, {"aligned_by": "registration", "score": round(found.score, 3)}
+
+
+def _judge(original: Mask, infarct: Mask, move: Transform, admission: Admission, notes: Notes) -> None:
+    """An infarct that lands outside the brain or on the wrong side betrays a header that no score can."""
+    landed = np.isfinite(Image(infarct.values, infarct.grid).at(move(original.points())))
+    if (outside_ml := (~landed).sum() * original.grid.voxel_ml) >= 0.5:
+        notes.add(
+            f"{outside_ml:.1f} mL of the infarct's {original.volume_ml:.1f} mL lie outside the admission scan.",
+            "review" if landed.mean() < 0.5 else "ok",
+        )
+    if infarct.volume_ml < 1:
+        return
+    anatomy = admission.anatomy
+    if (astray := (infarct - anatomy.brain.dilated(3.0, in_plane=True)).count / infarct.count) > 0.15:
+        text = f"{astray:.0%} of the infarct lies outside the brain, so it may be misplaced. {_MENDED_BY}"
+        notes.add(text, "failed" if astray > 0.4 else "review")
+    on_left = (infarct & anatomy.left).count / infarct.count
+    if admission.side and (on_left if admission.side == "right" else 1 - on_left) > 0.8:
+        notes.add("The infarct lies opposite the admission lesion. Check the mask's left and right.", "review")

@@ -1,0 +1,98 @@
+"""What is to be done for one patient."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ...base.errors import InputError
+from ...io.files import is_image_file
+from ...study.cohort import Row
+from ...study.layout import IMPORTED, MAP_NAMES, OWN, digest, patient_folder, read_record
+from ...study.store import input_bytes
+from ..settings import Settings
+
+# Columns that describe a patient but change none of their images.
+_LABELS = ("person", "group", "treatment", "recanalised", "tici", "maol", "exclude")
+_AS_SETTINGS = {name: name for name in ("modality", "series", "b_values", "side", "age", "sex", "nihss")} | {
+    "onset_minutes": "onset_minutes",
+    "frame_interval": "frame_interval_s",
+}
+_FILES_AS_SETTINGS = {"aif": "aif", "brain": "brain_mask", "dwi": "dwi", "adc": "adc"}
+_PERSONAL = ("aif", "brain_mask", "dwi", "adc", "side", "age", "sex", "nihss", "onset_minutes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings:
+    """What all patients share. A patient's own cells win over ``perfusion``.
+
+    ``maps`` chooses between our maps and imported ones; None takes ours where there is a scan. ``scales`` multiply
+    the imported maps, by name, into our units. ``atlas`` is a label image in MNI space.
+    """
+
+    perfusion: Settings = field(default_factory=Settings)
+    maps: Literal["own", "imported"] | None = None
+    scales: dict[str, float] = field(default_factory=dict)
+    atlas: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.maps not in (None, OWN, IMPORTED):
+            raise InputError(f"--maps: {self.maps!r} is unknown. Choose from: {OWN}, {IMPORTED}.")
+        for name, scale in self.scales.items():
+            if name not in MAP_NAMES or not (math.isfinite(scale) and scale > 0):
+                raise InputError(f"--{name}-scale: {scale:g} can't be used. Give a map a factor above 0.")
+        for name in _PERSONAL:
+            if getattr(self.perfusion, name) not in (None, ()):
+                raise InputError(
+                    f"--{name.replace('_', '-')} would give every patient the same one. "
+                    f"Use the table's `{name.removesuffix('_mask')}` column."
+                )
+        if self.atlas is not None:
+            if not (is_image_file(Path(self.atlas)) and Path(self.atlas).is_file()):
+                raise InputError(f"--atlas: {self.atlas} is no NIfTI, NRRD or MHA file. Check the path.")
+            object.__setattr__(self, "atlas", Path(self.atlas).absolute())
+
+    def saved(self) -> dict[str, Any]:
+        """As plain data, with no path."""
+        shared = {name: value for name, value in asdict(self.perfusion).items() if name not in _PERSONAL}
+        return shared | {"maps": self.maps, "scales": self.scales, "atlas": "given" if self.atlas else "built in"}
+
+
+@dataclass(frozen=True)
+class Task:
+    """Only paths and settings, so that it can go to any worker."""
+
+    row: Row
+    shared: StudySettings
+    study: Path
+
+    @property
+    def settings(self) -> Settings:
+        cells = self.row.cells
+        own = {setting: cells[column] for column, setting in _AS_SETTINGS.items() if column in cells}
+        own |= {setting: self.row.file(column) for column, setting in _FILES_AS_SETTINGS.items() if column in cells}
+        if "frame_interval" in cells:
+            own["frame_times_s"] = None
+        return replace(self.shared.perfusion, **own)
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return self.row.files | ({"atlas": Path(self.shared.atlas)} if self.shared.atlas else {})
+
+    @property
+    def recipe(self) -> str:
+        cells = {column: value for column, value in self.row.cells.items() if column not in _LABELS}
+        shared = self.shared.saved() | {
+            "scales": {name: self.shared.scales.get(name, 1.0) for name in MAP_NAMES if name in cells}
+        }
+        return digest([cells, shared])
+
+    @property
+    def needs_bytes(self) -> float:
+        """A generous guess at the peak memory. Most of it is the scan, which may be packed to a third."""
+        scan = self.files.get("perfusion")
+        return 0.8e9 + (input_bytes(scan) * (10 if scan.suffix in (".gz", ".zip") else 6) if scan else 0)
+
+    def is_done(self) -> bool:
+        record = read_record(patient_folder(self.study, self.row.entry.id))
+        return record is not None and record.is_for(self.row.entry) and record.quality != "failed"

@@ -1,0 +1,80 @@
+"""From a cohort to a study: every patient prepared, whoever of them fails."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..base.jobs import Counted, Crashed, run_jobs
+from ..study.cohort import read_cohort
+from ..study.layout import Roster
+from ..study.selection import Names, Selection
+from ..study.store import enrol, inputs_hash
+from ..study.study import Study
+from .preparation.index import write_index
+from .preparation.task import StudySettings, Task
+
+__all__ = ["Preparation", "StudySettings", "prepare_study"]
+
+_CRASHED = "The process died twice on this patient, probably from a damaged file or too little memory."
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What one run did. ``failures`` gives the full reason for each ID; unlike the study, it may name input files."""
+
+    study: Study
+    prepared: list[str]
+    unchanged: list[str]
+    failures: dict[str, str]
+
+
+def prepare_study(
+    cohort: str | Path,
+    output: str | Path,
+    settings: StudySettings | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    group: Names = (),
+    only: Names = (),
+    exclude: Names = (),
+    progress: Counted = lambda done, total: None,
+) -> Preparation:
+    """Turn a cohort table, or an ISLES'24, ISLES 2018 or UniToBrain folder, into a study at ``output``.
+
+    A table with problems raises InputError before any work. Only patients who are new, changed or failed are
+    prepared, on ``jobs`` processes or on the Dask ``scheduler``. Several runs may share a study at once.
+    """
+    settings, study, table = settings or StudySettings(), Path(output).absolute(), read_cohort(cohort)
+    passed_over = Selection(group, only, exclude).passed_over([row.entry for row in table.rows])
+    entries, picked = [], []
+    for row in table.rows:
+        task = Task(row, settings, study)
+        is_picked = row.entry.id not in passed_over and not row.entry.excluded
+        entries.append(replace(row.entry, recipe=task.recipe, inputs=inputs_hash(task.files) if is_picked else ""))
+        if is_picked:
+            picked.append(replace(task, row=replace(row, entry=entries[-1])))
+    enrol(study, Roster(patients=entries, settings=settings.saved(), notes=table.notes))
+
+    waiting = [task for task in picked if not task.is_done()]
+    failures = _prepare(waiting, jobs, scheduler, progress) if waiting else {}
+    attempted = [task.row.entry.id for task in waiting]
+    return Preparation(
+        write_index(study),
+        prepared=[name for name in attempted if name not in failures],
+        unchanged=sorted({task.row.entry.id for task in picked} - set(attempted)),
+        failures={name: failures[name] for name in attempted if name in failures},
+    )
+
+
+def _prepare(tasks: list[Task], jobs: int | None, scheduler: str | None, progress: Counted) -> dict[str, str]:
+    # The pipeline takes longer to import than a run with nothing to do takes in all.
+    from .preparation.patient import prepare_patient
+
+    needs, failures = [task.needs_bytes for task in tasks], {}
+    for index, result in run_jobs(
+        prepare_patient, tasks, jobs=jobs, scheduler=scheduler, needs_bytes=needs, progress=progress
+    ):
+        failure = prepare_patient(tasks[index], _CRASHED) if isinstance(result, Crashed) else result
+        if failure:
+            failures[tasks[index].row.entry.id] = failure
+    return failures
