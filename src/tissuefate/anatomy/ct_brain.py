@@ -37,7 +37,10 @@ def ct_csf(ct: Image, brain: Mask) -> Mask:
 
 def _share_against_bone(pieces: Mask, labels: Array, count: int, bone: Mask) -> Array:
     """How much of each piece's outer border lies against bone. Muscle, scalp and eyes lie against fat or air."""
-    solid = pieces.filled()
+    # Streaks leave small holes in the brain. The big hole in a ring of scalp is the skull, and stays.
+    holes, sizes = components((pieces.filled() - pieces).values, in_plane=True)
+    small = (sizes > 0) & (sizes * pieces.grid.spacing_mm[1:].prod() < 1000)
+    solid = pieces | Mask(small[holes], pieces.grid)
     border = (solid - solid.eroded(1.01 * pieces.grid.spacing_mm[1:].max(), in_plane=True)).values
     near_bone = bone.dilated(4.0, in_plane=True).values
     return np.bincount(labels[border], near_bone[border], count) / np.bincount(labels[border], None, count).clip(1)
@@ -52,9 +55,12 @@ def _grow_through_slices(labels: Array, sizes: Array, spacing_mm: Array) -> Arra
     brain[start] = (sizes > 0.1 * sizes.max())[labels[start]]
     reach_mm = 3.0 + 1.5 * spacing_mm[0]
     for step, end in ((1, len(labels)), (-1, -1)):
+        last = start
         for number in range(start + step, end, step):
-            near = dilate(brain[number - step][None], spacing_mm * [np.inf, 1, 1], reach_mm)[0]
+            near = dilate(brain[last][None], spacing_mm * [np.inf, 1, 1], reach_mm)[0]
             shared = np.bincount(labels[number][near], minlength=len(sizes))
-            above = np.bincount(labels[number][brain[number - step]], minlength=len(sizes))
+            above = np.bincount(labels[number][brain[last]], minlength=len(sizes))
             brain[number] = ((sizes > 0) & (shared > 0.6 * sizes) & (above > 0.25 * sizes))[labels[number]]
+            # One slice spoilt by an artefact doesn't end the brain.
+            last = number if brain[number].any() or last != number - step else last
     return brain

@@ -72,12 +72,16 @@ def find_regions(
     room = (anatomy.brain - anatomy.csf) & maps["cbf"].measured()
 
     typical_cbf = np.median(maps["cbf"].values_in(parenchyma)[::7])
+    # Partial volume with skull or fluid makes rinds of false delay, so a true lesion must reach further in.
+    deep = room.eroded(2.5, in_plane=True)
+    speck_ml = _speck_ml(maps["tmax"], parenchyma, anatomy.left, notes)
     plainly_normal = (maps["cbf"].above(0.6 * typical_cbf) & maps["tmax"].below(4.0)).opened(4.0, in_plane=True)
 
     def whole(passing: Mask) -> Mask:
         # Vessels are left out of the test, since veins are late anyway; those inside a lesion return as its holes.
         thinnest_mm = max(1.5, 1.01 * room.grid.spacing_mm[1:].max())
-        solid = (passing & parenchyma).opened(thinnest_mm, in_plane=True).without_specks(_SPECK_ML)
+        solid = (passing & parenchyma).opened(thinnest_mm, in_plane=True).without_specks(speck_ml)
+        solid = solid.pieces_touching((solid & deep).eroded(2.0, in_plane=True))
         return (solid | (solid.closed(2.5, in_plane=True).filled() - plainly_normal)) & room
 
     late = whole(maps["tmax"].above(6.0))
@@ -111,10 +115,27 @@ def find_regions(
         f"Hypoperfused tissue had {' and '.join(map(str, rule.hypoperfused))}, with holes filled{inner} "
         f"({rule.source}'s thresholds on our maps). Relative values were "
         "against the mean of the opposite hemisphere without CSF, vessels or tissue of Tmax > 6 s. "
-        f"Pieces under {_SPECK_ML:g} mL were dropped."
+        f"Hypoperfused pieces under {speck_ml:.2g} mL, and core under {_SPECK_ML:g} mL, were dropped."
     )
     _judge(regions, anatomy, maps["cbf"].measured(), rule, notes)
     return regions
+
+
+def _speck_ml(tmax: Image, parenchyma: Mask, left: Mask, notes: Notes) -> float:
+    """The size under which a piece is dropped: 1 mL, or more where noise alone would make bigger ones.
+
+    Disease only lengthens Tmax, so the spread below the earlier hemisphere's median is noise.
+    """
+    halves = [values for half in (left, ~left) if (values := tmax.values_in(parenchyma & half)[::5]).size]
+    low, usual = min((np.quantile(values, [0.16, 0.5]) for values in halves), key=lambda pair: pair[1])
+    speck_ml = float(np.clip((7 * (usual - low) / max(6.5 - usual, 1.0)) ** 2, _SPECK_ML, 15.0))
+    if speck_ml > _LEAST_LESION_ML:
+        notes.add(
+            f"Tmax is noisy (by {usual - low:.1f} s in healthy tissue), so a lesion under {speck_ml:.0f} mL can't be "
+            "told from noise and isn't shown.",
+            "review" if speck_ml > 10 else "ok",
+        )
+    return speck_ml
 
 
 def _affected_side(late: Mask, anatomy: Anatomy, notes: Notes) -> Side | None:
@@ -143,7 +164,7 @@ def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes
             "review",
         )
     lost = anatomy.brain - measured
-    if lost.volume_ml > 0.02 * anatomy.brain.volume_ml:
+    if lost.volume_ml > 10:
         hidden_ml = (lost & regions.hypoperfused.dilated(max(lost.grid.spacing_mm[0], 5.0))).volume_ml
         notes.add(
             f"{lost.volume_ml:.0f} mL of brain wasn't measured, as when a move takes it out of the slab; "

@@ -1,5 +1,7 @@
 """From a CT perfusion scan to enhancement in HU."""
 
+import numpy as np
+
 from ..anatomy.ct_brain import ct_brain, ct_csf
 from ..anatomy.midline import find_midline
 from ..base.notes import Notes
@@ -18,6 +20,7 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     baseline = mean_before(series, motion, arrival, notes)
     brain = require_brain(given_brain or ct_brain(baseline))
     notes.method("The brain mask was given." if given_brain else "The brain was the soft tissue within the skull.")
+    _check_mask(brain, notes)
 
     curves = raw.within(brain | also)
     mip = curves.image(curves.highest())
@@ -40,3 +43,12 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
         midline=find_midline(baseline, brain),
         motion=motion,
     )
+
+
+def _check_mask(brain: Mask, notes: Notes) -> None:
+    """A brain narrows slice by slice, and is no wider than a skull."""
+    area_cm2 = brain.values.sum(axis=(1, 2)) * brain.grid.spacing_mm[1:].prod() / 100
+    breaks_off = np.abs(np.diff(area_cm2)).max(initial=0) > max(80, 9 * brain.grid.spacing_mm[0])
+    if breaks_off or area_cm2.max() > 260:
+        fault = "changes abruptly from one slice to the next" if breaks_off else "is wider than a brain"
+        notes.add(f"The brain mask {fault}. Check it, and give --brain-mask if it is wrong.", "review")

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from ..anatomy.atlas import atlas_transform
 from ..anatomy.midline import Midline, find_midline
 from ..anatomy.mr_brain import mr_brain
 from ..base.arrays import Array
@@ -76,6 +75,8 @@ def dsc_concentration(
 
 def artery_prior(contrast: Concentration, notes: Notes) -> Image:
     """A weight for the artery search, highest where the atlas puts the carotid and middle cerebral arteries."""
+    from ..anatomy.atlas import atlas_transform  # slow to import, and CT has no use for it
+
     places = atlas_transform(contrast.baseline, contrast.brain, Notes())(
         np.vstack([_ARTERY_PLACES, _ARTERY_PLACES * [-1, 1, 1]])
     )

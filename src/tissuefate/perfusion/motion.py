@@ -45,9 +45,11 @@ def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0
         misfit_mm.append(misfit)
         start = pose if misfit < _UNFIT_MM else start
 
+    # Thick slices leave some misfit after any move across them, so a frame must also stand out from the others.
+    limit_mm = np.clip(2.5 * np.quantile(misfit_mm[first:], 0.75, method="lower"), 0.25, _UNFIT_MM)
     points = levels[0].world[levels[0].interior]
     moved = np.array([apply_affine(pose, points) - points for pose in poses])
-    motion = Motion(np.array(poses), np.linalg.norm(moved, axis=2).mean(axis=1), np.array(misfit_mm) < _UNFIT_MM)
+    motion = Motion(np.array(poses), np.linalg.norm(moved, axis=2).mean(axis=1), np.array(misfit_mm) < limit_mm)
     notes.method("Head motion was corrected rigidly in three dimensions, to the pose of the first frame.")
     _judge(motion, first, np.linalg.norm(np.diff(moved, axis=0), axis=2).mean(axis=1), notes)
     return motion
@@ -67,7 +69,7 @@ def _judge(motion: Motion, first: int, jumps_mm: Array, notes: Notes) -> None:
         notes.add(
             f"Motion was violent: the head moved by up to {largest:.0f} mm, and by over 3 mm between frames "
             f"{np.count_nonzero(jumps_mm > 3)} times. Correction can't undo movement within a frame.",
-            "failed" if largest > 25 else "review",
+            "failed" if largest > 25 or np.mean(jumps_mm > 3) > 0.3 else "review",
         )
 
 
@@ -146,7 +148,7 @@ class _Landmarks:
             pose = pose @ rigid_matrix(-step[:3] / _HEAD_RADIUS_MM, -step[3:], self.centre)
             if np.abs(step).max() < 0.01 * frame.grid.spacing_mm[1]:
                 break
-        residual -= design[:, 6:] @ brightening
+        residual -= design[:, 7:] @ brightening[1:]
         edges = (seen > 0.5) & ~self.interior
         return pose, float(np.median(np.abs(residual[edges]) / (self.slope[edges] + 1e-6))) if edges.any() else np.inf
 

@@ -48,8 +48,7 @@ def find_artery(curves: Curves, tissue: Array, allowed: Image, notes: Notes) -> 
     found = [
         cluster
         for cluster in _clusters(curves, template, allowed)
-        if 0.8 <= normal.centre_s - cluster.shape.centre_s <= max(8.0, 0.6 * normal.width_s)
-        and cluster.shape.height > 1.5 * normal.height
+        if 0.8 <= normal.centre_s - cluster.shape.centre_s <= 12 and cluster.shape.height > 2 * normal.height
     ]
     if not found:
         notes.add(
@@ -85,10 +84,10 @@ def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Ar
     if first.second_rise > 0.5 or normal.second_rise > 0.7:
         notes.add("The contrast rises twice: there were two boluses, or the head moved during the first.", "review")
     lead_s = normal.centre_s - first.centre_s
-    if not 1.2 <= lead_s <= 7:
+    if not 1.5 <= lead_s <= 8:
         notes.add(
             f"The artery peaks {lead_s:.1f} s before the tissue, where 2 to 5 s is usual, so Tmax may be too "
-            f"{'long' if lead_s > 7 else 'short'} everywhere. Check where it was taken, or give one with --aif.",
+            f"{'long' if lead_s > 8 else 'short'} everywhere. Check where it was taken, or give one with --aif.",
             "review",
         )
     last = shape_of(vein.curve, times_s) if vein else None
@@ -101,7 +100,7 @@ def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Ar
     until = times_s <= times_s[-1] - (last.centre_s - first.centre_s)
     blood = np.clip(artery.curve[until].sum() / vein.curve.sum(), 0.02, 1)
     # What isn't blood in the artery's voxels is tissue or CSF, whose later curve would make a dim artery look late.
-    pure = artery.curve - 0.6 * (1 - blood) * tissue
+    pure = artery.curve - 0.4 * (1 - blood) * tissue
     notes.method("The input was scaled to the area under a vein's curve, against partial volume.")
     return Vessels(artery, vein, pure * artery.curve[until].sum() / (blood * pure[until].sum()))
 
@@ -116,7 +115,7 @@ def _clusters(curves: Curves, template: Array, allowed: Image) -> list[_Cluster]
     """The bright centres around the highest peaks of the match with ``template``, best first."""
     grid = curves.mask.grid
     match = np.nan_to_num(curves.image(curves.values @ template.astype(np.float32)).values * allowed.values)
-    score = Image(match, grid).smoothed(0.7, in_plane=True).values * (match > 0)
+    score = Image(match, grid).smoothed(1.1, in_plane=True).values * (match > 0)
     reach = np.maximum(np.rint(_CLUSTER_MM / grid.spacing_mm).astype(int), [0, 1, 1])
     tops = np.flatnonzero(score > max(np.quantile(score[curves.mask.values][::5], 0.995), 0))
     tops = tops[np.argsort(-score.ravel()[tops], kind="stable")]
@@ -157,9 +156,8 @@ def _luck(everywhere: Array, best: Array) -> float:
 
 
 def _merged(curves: Curves, clusters: list[_Cluster], at_least: float) -> Vessel:
-    """The mean of up to twenty clusters that reach a share of the highest one's height."""
-    clusters = sorted(clusters, key=lambda cluster: -cluster.shape.height)[:20]
-    bright = [cluster for cluster in clusters if cluster.shape.height >= at_least * clusters[0].shape.height]
+    """The mean of up to twenty clusters that reach a share of the best one's height."""
+    bright = [cluster for cluster in clusters[:20] if cluster.shape.height >= at_least * clusters[0].shape.height]
     chosen = np.zeros(len(curves.values), bool)
     chosen[np.concatenate([cluster.rows for cluster in bright])] = True
     curve = np.average([cluster.curve for cluster in bright], 0, [len(cluster.rows) for cluster in bright])

@@ -14,6 +14,7 @@ from ..image.grid import Triple
 from ..io.curves import read_curve, write_curves
 from ..io.files import is_image_file
 from ..io.images import read_mask
+from ..io.masks import split_selector
 from ..perfusion.concentration import Concentration
 from ..perfusion.curves import spline_weights
 from ..perfusion.vessels import Vessel
@@ -40,7 +41,7 @@ class Given:
         if settings.aif is None:
             return cls(brain)
         name = str(settings.aif)
-        if is_image_file(Path(name)) or is_image_file(Path(name.rpartition(":")[0])):
+        if is_image_file(split_selector(name)[0]):
             return cls(brain, artery_mask=mask(name, "--aif"))
         return cls(brain, artery_curve=_read_artery_curve(name, series.times_s.mean(axis=1)))
 

@@ -1,14 +1,15 @@
-"""A diffusion scan beside a perfusion scan: its core, carried onto the perfusion maps."""
+"""A diffusion scan beside a perfusion scan: its core, carried onto the perfusion maps.
+
+Registration and the atlas are slow to import, so they are imported only when there is a diffusion scan.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..anatomy.registration import register
 from ..base.notes import Notes
 from ..diffusion.maps import DiffusionMaps, diffusion_maps
 from ..image import Image, Mask, Transform
-from .diffusion import read_diffusion_images
 from .settings import Settings
 
 
@@ -24,12 +25,16 @@ class AlignedDiffusion:
 
 
 def read_core(settings: Settings, notes: Notes) -> DiffusionMaps:
+    from .diffusion import read_diffusion_images
+
     images = read_diffusion_images(settings.dwi, settings.adc, notes, b_values=settings.b_values)
     return diffusion_maps(images, notes)
 
 
 def align_diffusion(own: DiffusionMaps, baseline: Image, brain: Mask, notes: Notes) -> AlignedDiffusion:
     """Register rigidly. If that is in doubt but the headers already put the two brains together, the headers hold."""
+    from ..anatomy.registration import register
+
     found = register(own.t2, baseline, moving_brain=own.brain, fixed_brain=brain)
     move = found.transform
     if found.doubts and _overlap(own, brain, None) > max(0.9, _overlap(own, brain, move) - 0.01):

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -47,7 +48,7 @@ class Settings:
     onset_minutes: float | None = None
 
     def __post_init__(self) -> None:
-        choices = {
+        choices: dict[str, Iterable[str]] = {
             "method": METHODS,
             "rule": RULES,
             "modality": ("ct", "mr"),
