@@ -1,0 +1,1 @@
+"""What tissue of each fate looks like at admission."""

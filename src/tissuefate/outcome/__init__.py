@@ -1,0 +1,1 @@
+"""Which tissue will die: voxel features, models and cross-validation."""
