@@ -17,7 +17,8 @@ from .registration_view import View, scatter
 
 Model = Literal["rigid", "similarity"]
 
-GOOD_SCORE, FAILED_SCORE = 0.35, 0.2
+# Two people's brains, fitted as well as they can be, score up to about 0.35.
+GOOD_SCORE, FAILED_SCORE = 0.4, 0.2
 _CLEARLY_BETTER = 0.08
 _SMALLEST_BRAIN_ML = 20.0
 
@@ -54,7 +55,7 @@ class Registration:
         mirror_gain, growth = self.mirrored_score - self.score, self.scale - 1
         # The mirror image is as good as a stranger's head of the same size, so it shows what chance would score.
         like_a_stranger = abs(mirror_gain) < _CLEARLY_BETTER
-        low, very_low = (0.4, GOOD_SCORE) if like_a_stranger else (GOOD_SCORE, FAILED_SCORE)
+        low, very_low = (0.45, 0.35) if like_a_stranger else (GOOD_SCORE, FAILED_SCORE)
         # Each row: what was measured (more is worse), the limits for "review" and "failed", and what to say.
         checks = [
             (-self.score, -low, -very_low, f"the brains agree poorly (score {self.score:.2f}), as two people's would"),
