@@ -30,7 +30,11 @@ def checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask],
     pictures = {"regions": data_url(_regions(patient, head, regions, spread_slices(brain, 12), 220))}
     if patient.has_imported:
         for name, image in patient.maps(IMPORTED).images.items():
-            scale, slices = one_scan.MAPS[name][2], spread_slices(brain, 8)
+            in_doubt = name in record.sources[IMPORTED]["off_scale"]
+            scale, slices = (
+                Scale.grey_for(image, brain) if in_doubt else one_scan.MAPS[name][2],
+                spread_slices(brain, 8),
+            )
             pictures[name] = data_url(
                 montage(image, scale, brain, slices, panel_px=170, side_is_known=record.side_is_known)
             )
@@ -60,5 +64,7 @@ def _regions(
     outlines = [Outline(regions[name], COLOURS[name], 0.0 if name == "infarct" else 0.25) for name in order]
     # The skull is shown, but nothing as far out as the face.
     shown = brain.filled().dilated(7.0 * patient.has("baseline"), in_plane=True)
-    known = patient.record.side_is_known
-    return montage(head, grey, shown, slices, outlines=outlines, columns=6, panel_px=panel_px, side_is_known=known)
+    known, columns = patient.record.side_is_known, 4 if len(slices) in (7, 8) else 6
+    return montage(
+        head, grey, shown, slices, outlines=outlines, columns=columns, panel_px=panel_px, side_is_known=known
+    )

@@ -24,7 +24,8 @@ class CohortPlan:
     """Each field is the option of ``tissuefate simulate`` with the same name.
 
     With ``followup="none"`` there is no follow-up image and the infarct is in admission space, which is far quicker.
-    ``masks`` lists the admission masks in the table. ``null`` makes fate independent of tissue.
+    ``masks`` lists the admission masks in the table, and ``true_maps`` the true CBF, CBV and Tmax as imported maps.
+    ``null`` makes fate independent of tissue.
     """
 
     patients: int = 12
@@ -35,6 +36,7 @@ class CohortPlan:
     slice_mm: float | None = None
     followup: FollowUpKind = "mixed"
     masks: bool = True
+    true_maps: bool = False
     null: bool = False
 
     def __post_init__(self) -> None:

@@ -53,7 +53,7 @@ def _choice(spellings: Mapping[Any, str]) -> Callable[[str], Any]:
 
 
 def _reason(cell: str) -> str | None:
-    if cell.casefold() in ("no", "n", "false", "0", "0.0"):
+    if cell.casefold() in ("no", "n", "none", "false", "0", "0.0"):
         return None
     return "Marked in the table." if cell.casefold() in ("yes", "y", "true", "1", "1.0", "x") else cell
 

@@ -18,7 +18,7 @@ from .layout import MAP_NAMES, Entry, folder_name
 
 IDENTITY = "identity"
 _LONGEST_FOLDER_NAME = 150
-_SOURCES = ("perfusion", *MAP_NAMES, "dwi", "adc")
+SOURCES = ("perfusion", *MAP_NAMES, "dwi", "adc")
 
 
 @dataclass(frozen=True)
@@ -146,8 +146,8 @@ def _row_problems(cells: dict[str, Any], folder: Path) -> Iterator[str]:
         return
     if problem := contradiction(cells):
         yield problem
-    if not any(column in cells for column in _SOURCES):
-        yield f"it names no admission image. Fill in one of {', '.join(_SOURCES)}, or give a reason in `exclude`."
+    if not any(column in cells for column in SOURCES):
+        yield f"it names no admission image. Fill in one of {', '.join(SOURCES)}, or give a reason in `exclude`."
     for column, path in _files(cells, folder).items():
         # Unlike Path.exists, this doesn't raise on a name that is too long or can't be reached.
         if not os.path.exists(path):  # noqa: PTH110

@@ -35,7 +35,7 @@ def measured_parts(stored: Mapping[str, Image], scales: Mapping[str, float]) -> 
         image = maps[name]
         # A delay of exactly 0 is real where flow was measured, unless it is a hole in the middle of delayed tissue.
         covered = reduce(or_, flows) if flows else image.measured().closed(4.0, in_plane=True).filled()
-        real = (zeros[name] & covered) - image.above(6.0).filled()
+        real = (zeros[name] & covered) - image.above(6.0).opened(2.0, in_plane=True).filled()
         maps[name] = Image(np.where(zeros[name].values, np.where(real.values, 0, np.nan), image.values), image.grid)
     return maps
 

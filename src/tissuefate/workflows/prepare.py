@@ -10,9 +10,9 @@ from ..study.selection import Names, Selection
 from ..study.store import enrol, inputs_hash
 from ..study.study import Study
 from .preparation.index import write_index
-from .preparation.task import StudySettings, Task
+from .preparation.task import StudySettings, Task, shareable
 
-__all__ = ["Preparation", "StudySettings", "prepare_study"]
+__all__ = ["Preparation", "StudySettings", "prepare_study", "shareable"]
 
 _CRASHED = "The process died twice on this patient, probably from a damaged file or too little memory."
 

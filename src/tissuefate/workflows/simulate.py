@@ -74,9 +74,11 @@ def _write_member(task: tuple[CohortPlan, int, Path]) -> dict[str, Any]:
         write_image(image, truths / f"{name}.nii.gz")
     facts |= {f"{name}_ml": known[name].volume_ml for name in ("core", "hypoperfused", "infarct")}
     (truths / "truth.json").write_text(json.dumps(facts, indent=1) + "\n")
+    true_maps = {name: f"truth/{member.id}/{name}.nii.gz" for name in ("cbf", "cbv", "tmax")}
     return {
         "patient": member.id,
         **{name: f"scans/{member.id}/{name}.nii.gz" for name in columns},
+        **(true_maps | {"maps_source": "the simulator's truth"} if plan.true_maps else {}),
         "group": member.group,
         "treatment": member.treatment,
         "recanalised": "no" if member.course.reperfusion_minutes is None else "yes",

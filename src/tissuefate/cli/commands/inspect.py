@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from ...base.errors import InputError
+from ..progress import progress_bar
 
 
 def command(
@@ -11,8 +12,15 @@ def command(
     series: Annotated[int | None, typer.Option(help="The DICOM series number, if there are several scans.")] = None,
     frame_times: Annotated[Path | None, typer.Option(help="A text file with each frame's time in seconds.")] = None,
     frame_interval: Annotated[float | None, typer.Option(help="The seconds from one frame to the next.")] = None,
+    cohort: Annotated[
+        Path | None, typer.Option(help="Take PATH as a folder of patients, and draft their table in this new CSV file.")
+    ] = None,
 ) -> None:
     """Say what is here and whether it can be analysed, from headers alone."""
+    if cohort:
+        if series is not None or frame_times or frame_interval is not None:
+            raise InputError("--cohort takes no other option. Fill in the table's `series` or `frame_interval` column.")
+        return _draft(path, cohort)
     from ...io.curves import read_frame_times
     from ...workflows.inspection import inspect_export
 
@@ -22,3 +30,14 @@ def command(
         print(text)
     if inspection.refusal:
         raise InputError(inspection.refusal)
+
+
+def _draft(folder: Path, table: Path) -> None:
+    from ...workflows.draft import draft_cohort
+
+    with progress_bar("Inspecting") as progress:
+        draft = draft_cohort(folder, table, progress=progress)
+    excluded = [row for row in draft.rows if row.get("exclude")]
+    for line in [*draft.notes, *(f"{row['patient']}: {row['exclude']}" for row in excluded)]:
+        print(line)
+    print(f"{table} has {len(draft.rows)} patients, {len(excluded)} of them marked `exclude`.")

@@ -20,6 +20,7 @@ def command(
         Option(help="The follow-up scan. With none, the infarct is in admission space, which is far quicker."),
     ] = "mixed",
     masks: Annotated[bool, Option(help="List the true admission masks in the table, as if drawn.")] = True,
+    true_maps: Annotated[bool, Option("--true-maps", help="List the true maps in the table, as if imported.")] = False,
     null: Annotated[bool, Option("--null", help="Make fate independent of tissue, for null tests.")] = False,
     jobs: Jobs = None,
 ) -> None:
@@ -35,6 +36,7 @@ def command(
         slice_mm=slice_mm,
         followup=followup,
         masks=masks,
+        true_maps=true_maps,
         null=null,
     )
     with progress_bar("Simulating") as progress:

@@ -1,6 +1,5 @@
 """One row of a cohort, from its files to its folder in the study. Whatever goes wrong stays with this patient."""
 
-import re
 import shutil
 import traceback
 from dataclasses import replace
@@ -35,13 +34,7 @@ from .admission import Admission, from_scan
 from .outcome import write_outcome
 from .task import Task
 from .without_scan import from_diffusion, with_imported
-
-# A message about one scan names options. In a cohort, these columns mend one patient without touching the rest.
-_COLUMNS = {name: name for name in ("series", "aif", "side", "dwi", "adc", "modality")} | {
-    "frame-interval": "frame_interval",
-    "brain-mask": "brain",
-    "b-values": "b_values",
-}
+from .wording import with_columns, without_paths
 
 
 def prepare_patient(task: Task, failure: str | None = None) -> str | None:
@@ -59,7 +52,7 @@ def prepare_patient(task: Task, failure: str | None = None) -> str | None:
             shutil.rmtree(cache_folder(task.study, entry.id), ignore_errors=True)
     except InputError as error:
         return str(error)
-    return failure and _with_columns(failure)
+    return failure and with_columns(failure)
 
 
 def _attempt(task: Task, folder: Path, failure: str | None) -> str | None:
@@ -83,7 +76,7 @@ def _attempt(task: Task, folder: Path, failure: str | None) -> str | None:
     shutil.rmtree(folder)
     folder.mkdir()
     notes = Notes()
-    notes.add(_without_paths(stored or "", task), "failed")
+    notes.add(without_paths(stored or "", task.files), "failed")
     _write_record(_record(task, notes), folder, failure_page(_record(task, notes)))
     return failure
 
@@ -109,7 +102,7 @@ def _admission(task: Task, folder: Path, notes: Notes) -> Admission | None:
         elif chosen == IMPORTED and has_scan:
             admission = from_scan(task, folder, f"{OWN}/", other)
     except InputError as error:
-        other.add(f"Not used. {_without_paths(str(error), task)}", "failed")
+        other.add(f"Not used. {without_paths(str(error), task.files)}", "failed")
     for note in other.remarks:
         label = "Imported maps" if chosen == OWN else "Perfusion scan"
         if note not in notes.remarks:
@@ -191,8 +184,8 @@ def _record(task: Task, notes: Notes, **facts: Any) -> Record:
         recipe=task.row.entry.recipe,
         inputs=task.row.entry.inputs,
         quality=notes.quality,
-        reasons=[_with_columns(note.text) for note in notes.remarks if note.quality in verdict],
-        notes=[_with_columns(note.text) for note in notes.remarks],
+        reasons=[with_columns(note.text) for note in notes.remarks if note.quality in verdict],
+        notes=[with_columns(note.text) for note in notes.remarks],
         **facts,
     )
 
@@ -210,20 +203,3 @@ def _write_record(record: Record, folder: Path, page: str) -> None:
 
 def _files(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
-def _with_columns(text: str) -> str:
-    named = [f"`{column}`" for option, column in _COLUMNS.items() if re.search(rf"--{option}\b(?!-)", text)]
-    return f"{text} (In the table: {' or '.join(named)}.)" if named and "(In the table" not in text else text
-
-
-def _without_paths(text: str, task: Task) -> str:
-    """A path may name the patient, so each file goes by its column."""
-    for column, path in sorted(task.files.items(), key=lambda item: -len(str(item[1]))):
-        # Whatever follows the name up to a colon is a file inside the folder, or a sidecar's ending.
-        stem = re.escape(str(path.with_name(path.name.partition(".")[0] or path.name)))
-        text = re.sub(rf"{re.escape(str(path))}(?:[/\\][^:\n]*(?=:))?", f"<{column}>", text)
-        text = re.sub(rf"{stem}\.[\w.]*\w", f"<{column}>", text)
-    for column, path in task.files.items():
-        text = text.replace(path.name, f"<{column}>") if path.suffix else text
-    return re.sub(r"If you mean .*, give that file itself\.", "Give the image file inside it.", text)

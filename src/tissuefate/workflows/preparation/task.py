@@ -1,7 +1,7 @@
 """What is to be done for one patient."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,11 @@ _AS_SETTINGS = {name: name for name in ("modality", "series", "b_values", "side"
 }
 _FILES_AS_SETTINGS = {"aif": "aif", "brain": "brain_mask", "dwi": "dwi", "adc": "adc"}
 _PERSONAL = ("aif", "brain_mask", "dwi", "adc", "side", "age", "sex", "nihss", "onset_minutes")
+
+
+def shareable(settings: Settings) -> Settings:
+    """One patient's settings, without what is theirs alone."""
+    return replace(settings, **{name: getattr(Settings, name) for name in _PERSONAL})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +59,7 @@ class StudySettings:
 
     def saved(self) -> dict[str, Any]:
         """As plain data, with no path."""
-        shared = {name: value for name, value in asdict(self.perfusion).items() if name not in _PERSONAL}
+        shared = {name: value for name, value in self.perfusion.saved({}).items() if name not in _PERSONAL}
         return shared | {"maps": self.maps, "scales": self.scales, "atlas": "given" if self.atlas else "built in"}
 
 
@@ -94,5 +99,6 @@ class Task:
         return 0.8e9 + (input_bytes(scan) * (10 if scan.suffix in (".gz", ".zip") else 6) if scan else 0)
 
     def is_done(self) -> bool:
-        record = read_record(patient_folder(self.study, self.row.entry.id))
-        return record is not None and record.is_for(self.row.entry) and record.quality != "failed"
+        folder = patient_folder(self.study, self.row.entry.id)
+        record, was_cut_short = read_record(folder), any(folder.glob(".tissuefate-*"))
+        return bool(record and record.is_for(self.row.entry) and record.quality != "failed" and not was_cut_short)

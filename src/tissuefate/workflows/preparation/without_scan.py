@@ -10,6 +10,7 @@ import numpy as np
 
 from ...anatomy.ct_brain import ct_csf
 from ...anatomy.midline import find_midline
+from ...anatomy.mr_brain import brain_among
 from ...base.errors import InputError
 from ...base.notes import Notes
 from ...diffusion.maps import diffusion_maps
@@ -121,7 +122,8 @@ def _from_maps(task: Task, maps: dict[str, Image], stored_grid: Grid, mark: str,
     if settings.brain_mask:
         brain = read_mask(settings.brain_mask, grid, notes)
     else:
-        brain = reduce(or_, (image.measured() for image in maps.values())).closed(4.0, in_plane=True).filled()
+        # Some software maps the temporal muscles and the scalp too.
+        brain = brain_among(reduce(or_, (image.measured() for image in maps.values())))
         notes.method("The brain was taken as the region that the imported maps cover.")
     if brain.volume_ml < 5 or (brain.count > 0.95 * brain.values.size and not settings.brain_mask):
         raise InputError(
@@ -170,11 +172,10 @@ def _regions(
         return None
     anatomy, own = admission.anatomy, Notes()
     # Only what was measured can be judged. The rule doesn't read a missing map, so any other may stand in for it.
-    judged = replace(anatomy, brain=anatomy.brain & (maps["cbf"].measured() | anatomy.csf))
-    flow = Image(np.where(anatomy.csf.values, 0, maps["cbf"].values), admission.grid)
+    judged = replace(anatomy, brain=anatomy.brain & maps["cbf"].measured())
     core = admission.diffusion.core.resampled_to(admission.grid) & anatomy.brain if admission.diffusion else None
     side = with_usable_side(task.settings, admission.side_is_known, notes).side
-    regions = find_regions({"cbv": flow, "mtt": flow} | maps | {"cbf": flow}, judged, rule, side, own, core=core)
+    regions = find_regions(dict.fromkeys(("cbv", "mtt"), maps["cbf"]) | maps, judged, rule, side, own, core=core)
     for note in own.remarks:
         notes.add(note.text.replace("our maps", "the imported maps"), note.quality)
     notes.methods += [sentence.replace("our maps", "the imported maps") for sentence in own.methods]

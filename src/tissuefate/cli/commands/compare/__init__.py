@@ -1,0 +1,1 @@
+"""Compare maps, methods or models on a study."""

@@ -1,0 +1,148 @@
+"""A first cohort table, from a folder of exports or a public data set."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.jobs import Counted
+from ..base.notes import Notes
+from ..base.sharing import replacing
+from ..image import Grid
+from ..io.datasets import Cells, read_data_set
+from ..io.files import is_image_file, open_file
+from ..io.limits import MIN_FRAMES
+from ..io.tables import write_table
+from ..study.cells import FILES
+from ..study.cohort import IDENTITY, SOURCES
+from .inspection import inspect_export
+from .preparation.wording import with_columns, without_paths
+
+_TO_FILL = ("followup", "infarct", "group", "side", "age", "sex", "nihss", "onset_minutes")
+_REPAIRS = ("series", "frame_interval", "exclude", "notes")
+# The first column with one of its words in a file's name takes that file.
+_WORDS = {
+    "infarct": {"infarct"},
+    "followup": {"followup", "follow", "fu", "ses02", "ses2", "ses0002", "24h"},
+    **{name: {name} for name in ("core", "penumbra", "healthy", "cbf", "cbv", "mtt", "tmax", "ttp", "adc", "dwi")},
+    "brain": {"brainmask"},
+    "plain_ct": {"ncct"},
+}
+_SOME_MASK = {"mask", "msk", "lesion", "seg", "label", "labels", "roi"}
+_NOT_DICOM = (".json", ".bval", ".bvec", ".csv", ".tsv", ".txt", ".xlsx", ".pdf", ".png", ".jpg", ".raw", ".html")
+_CODE = re.compile(r"(?i)(?:[a-z]{0,3}|patient|subject|case|scan|stroke|sub-[a-z]*)[-_ ]?\d{1,5}[a-z]?")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The rows as written, and what to know before using them."""
+
+    rows: list[Cells]
+    notes: list[str]
+
+
+def draft_cohort(folder: str | Path, table: str | Path, *, progress: Counted = lambda done, total: None) -> Draft:
+    """Write a CSV with a row for each subfolder, zip or group of image files in ``folder``, from names and headers.
+
+    What can't be told is left empty and named in the ``notes`` column. An existing table is never written over.
+    """
+    folder, table = Path(folder).absolute(), Path(table).absolute()
+    if not folder.is_dir():
+        raise InputError(f"{folder}: this is no folder. Give the one that holds a folder or a file for each patient.")
+    if os.path.lexists(table) or table.suffix.lower() != ".csv":
+        raise InputError(f"{table}: --cohort takes the name of a new .csv file. Choose another name.")
+    if data_set := read_data_set(folder):
+        draft = Draft(data_set.rows, [f"This is {data_set.name}.", *data_set.notes])
+    else:
+        draft = _from_exports(folder, progress)
+    # Links are followed, since ".." in a path starts from where the table really is.
+    base = Path(os.path.relpath(folder.resolve(), table.parent.resolve()) if folder.drive == table.drive else folder)
+    rows = [
+        {name: (base / cell).as_posix() if name in FILES and cell != IDENTITY else cell for name, cell in row.items()}
+        for row in draft.rows
+    ]
+    filled = dict.fromkeys(name for row in rows for name in row if name not in _TO_FILL + _REPAIRS)
+    try:
+        with replacing(table) as partial:
+            write_table(partial, rows, [*filled, *_TO_FILL, *_REPAIRS])
+    except OSError as error:
+        raise InputError(f"{table}: this can't be written ({error.strerror}). Choose another place.") from error
+    return Draft(rows, draft.notes)
+
+
+def _from_exports(folder: Path, progress: Counted) -> Draft:
+    patients = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith((".", "__MACOSX")):
+            if path.is_dir() or path.suffix.lower() == ".zip":
+                patients[path.name if path.is_dir() else path.stem].append(path)
+            elif is_image_file(path):
+                patients[_owner(path)].append(path)
+    if not patients:
+        raise InputError(f"{folder}: no subfolder, zip or image file is here. Give the folder above the patients' own.")
+    notes = ["Files were assigned by their names. Check the table, above all that `dwi` and `adc` are from admission."]
+    # IDs reach every report, and export folders are often named after the patient.
+    are_codes = all(map(_CODE.fullmatch, patients)) and len({name.casefold() for name in patients}) == len(patients)
+    if not are_codes:
+        notes.append("The folders' names may identify people, so the patients were numbered instead.")
+    rows = []
+    for number, (name, paths) in enumerate(patients.items(), start=1):
+        rows.append({"patient": name if are_codes else f"P{number:03d}"} | _row(paths, folder))
+        progress(number, len(patients))
+    return Draft(rows, notes)
+
+
+def _owner(path: Path) -> str:
+    """The start of a loose file's name, up to the first word that says what it shows."""
+    roles = "|".join(sorted({"ses", "ctp", "pwi", "dsc", "perfusion", "flair", *_SOME_MASK}.union(*_WORDS.values())))
+    stem = path.name.removesuffix(".gz").rpartition(".")[0]
+    return re.split(rf"(?i)[-_. ](?:{roles})(?![a-z])", stem)[0]
+
+
+def _row(paths: list[Path], folder: Path) -> Cells:
+    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+    files = [file for file in files if file.is_file() and not file.name.startswith(".")]
+    found, grids, notes = defaultdict(list), {}, []
+    for file in filter(is_image_file, files):
+        try:
+            stored = open_file(file, Notes())
+        except InputError as error:
+            notes.append(str(error).replace(str(file), file.name))
+            continue
+        found[_role(file.relative_to(folder), stored.frames)].append(file)
+        grids[file] = stored.grid.axial()
+    others = [file for file in files if not is_image_file(file) and file.suffix.lower() not in _NOT_DICOM]
+    if others and not found["perfusion"]:
+        zips = [file for file in others if file.suffix.lower() == ".zip"]
+        found["perfusion"] = zips if len(zips) == len(others) else paths[:1]
+    chosen = {column: matches[0] for column, matches in found.items() if column and len(matches) == 1}
+    if "infarct" in chosen and "followup" not in chosen and not _in_admission_space(chosen, grids):
+        del chosen["infarct"]
+    if unused := [file.name for matches in found.values() for file in matches if file not in chosen.values()]:
+        notes.append(f"Not assigned: {', '.join(unused)}.")
+
+    reason = "" if set(chosen) & set(SOURCES) else "No admission image was recognised."
+    if "perfusion" in chosen and (refusal := inspect_export(chosen["perfusion"]).refusal):
+        reason = with_columns(without_paths(refusal, {"perfusion": chosen["perfusion"]}))
+        notes.append(f"{refusal} Once it is mended, empty `exclude`.")
+    cells = {column: chosen[column].relative_to(folder).as_posix() for column in FILES if column in chosen}
+    return cells | {"exclude": reason, "notes": " ".join(notes)}
+
+
+def _role(path: Path, frames: int) -> str | None:
+    parts = re.findall(r"[a-z0-9]+", path.as_posix().lower())
+    words = {*parts, *map("".join, pairwise(parts))}
+    role = next((column for column, own in _WORDS.items() if own & words), None)
+    if frames >= MIN_FRAMES and role != "followup" and not words & {"dwi", "dti"}:
+        return "perfusion"
+    # A mask that doesn't say which it is could be the core or the infarct.
+    is_mask = role in ("infarct", "core", "penumbra", "healthy", "brain")
+    return role if is_mask or not words & _SOME_MASK else None
+
+
+def _in_admission_space(chosen: dict[str, Path], grids: dict[Path, Grid]) -> bool:
+    """With no follow-up beside it, an infarct mask is used where it lies, which needs an admission image's grid."""
+    return any(grids[chosen["infarct"]].matches(grids[chosen[name]]) for name in SOURCES if chosen.get(name) in grids)
