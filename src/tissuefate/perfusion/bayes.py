@@ -35,13 +35,14 @@ def posterior_mean(problem: Problem) -> Fit:
         return Fit(flow, volume, tmax, delay)
     residues, size = residues_for(problem, 3 if live.sum() <= _FEW else 1), np.linalg.norm(problem.aif)
     # The baseline's own noise shifts a whole curve, so the constant is left out of both data and models.
-    shapes = (residues.curves - residues.curves.mean(axis=1, keepdims=True)) / size
-    basis = basis_of(unit(shapes), lost=1e-5).astype(np.float32)
-    atoms = np.ascontiguousarray(unit(shapes @ basis).T, np.float32)
+    some = residues.curves[:: residues.fineness**3]
+    basis = basis_of(unit(some - some.mean(axis=1, keepdims=True, dtype=float)), lost=1e-5).astype(np.float32)
+    models = residues.curves @ basis / np.float32(size)
+    lengths = np.linalg.norm(models, axis=1)
+    atoms = np.ascontiguousarray(models.T / lengths)
     posterior = _with_noise(problem.curves[live] / np.float32(size), basis, atoms, _MISFIT / residues.fineness**2)
 
     # Volume and MTT are averaged as logarithms, or the long upper tail of a faint curve's flow would hide core.
-    lengths = np.linalg.norm(shapes @ basis, axis=1)
     features = np.column_stack([np.log(lengths), np.log(residues.mtt_s), residues.delay_s]).astype(np.float32)
     first = np.tile(residues.prior / len(posterior.heights), (len(posterior.heights), 1)).astype(np.float32)
     common = _learnt(first, posterior, np.arange(np.count_nonzero(live)), residues, shapes_too=True)

@@ -55,9 +55,9 @@ METHODS = {
     ),
     "bayes": Method(
         "bayes:posterior_mean",
-        "CBV, MTT and delay were posterior means over residues from exponential to box-shaped, under a weak "
-        "physiological prior adapted to the scan's own curves; CBF was CBV over MTT, and Tmax the delay plus half "
-        "the MTT.",
+        "Log CBV, log MTT and delay were posterior means over residues from exponential to box-shaped, under a weak "
+        "physiological prior adapted to the scan's curves and each voxel's neighbours; CBF was CBV over MTT, and Tmax "
+        "the delay plus half the MTT.",
     ),
     "arrival-sensitive": Method(
         "regression:no_delay",
@@ -112,18 +112,15 @@ def deconvolve(
     with np.errstate(invalid="ignore", over="ignore"):
         flat = flat.astype(np.float32, copy=False)
         if np.ptp(steps) > 0.01 * step_s:
-            if times[-1] - times[0] < 3:
-                raise InputError(f"times_s spans only {times[-1] - times[0]:g} s. Give the times in seconds.")
             weights = spline_weights(times, np.arange(times[0], times[-1] + 1e-6))
             flat, artery, step_s = flat @ weights.T.astype(np.float32), weights @ artery, 1.0
         area = flat @ np.full(len(artery), 1 / artery.sum(), np.float32)
     known = np.isfinite(area)
-    rows, layout = slice(None) if known.all() else known, _layout(values.shape[:-1], where)
-    fit: Fit = resolve_name(f"{__package__}.{METHODS[method].function}")(
-        Problem(
-            flat[rows], artery, step_s, area[rows], cut, layout if known.all() else layout and layout.keeping(known)
-        )
-    )
+    layout = _layout(values.shape[:-1], where)
+    if not known.all():
+        flat, area, layout = flat[known], area[known], layout and layout.keeping(known)
+    solve = resolve_name(f"{__package__}.{METHODS[method].function}")
+    fit: Fit = solve(Problem(flat, artery, step_s, area, cut, layout))
 
     def placed(result: Array) -> Array:
         if len(result) < len(known):
@@ -169,6 +166,8 @@ def _check_arrays(values: Array, artery: Array, times: Array, scale: float) -> N
         )
     if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
         raise InputError("times_s must rise from each sample to the next.")
+    if np.ptp(times) < 3 or np.median(np.diff(times)) > 30:
+        raise InputError(f"times_s spans {np.ptp(times):g} in {len(times)} samples. Give the times in seconds.")
     if not (np.isfinite(artery).all() and artery.sum() > 0):
         raise InputError("The aif has no positive, finite area. Give concentration, with the baseline taken off.")
     if not 0 < scale < np.inf:

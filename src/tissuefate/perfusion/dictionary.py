@@ -18,7 +18,7 @@ def fine_input(problem: Problem) -> tuple[Array, Array]:
 
 def latest_delay_s(problem: Problem) -> float:
     """The longest delay worth trying. A bolus whose peak misses the scan would fit noise with any flow."""
-    return float(np.clip(problem.times_s[-1] - problem.times_s[problem.aif.argmax()] - 2, 2, 25))
+    return float(np.clip(problem.times_s[-1] - problem.times_s[problem.aif.argmax()] - 2, 1, 25))
 
 
 def basis_of(atoms: Array, lost: float) -> Array:

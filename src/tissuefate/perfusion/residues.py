@@ -47,7 +47,8 @@ def residues_for(problem: Problem, fineness: int) -> Residues:
     mean = (1 + 1 / shape) / 2
     mtt_s = width_s / np.sqrt((1 + 1 / shape) * (1 + 2 / shape) / 3 - mean**2)
     delay_s = centre_s - mean * mtt_s
-    possible = (mtt_s > 1.2) & (mtt_s < 32) & (delay_s > 0.8 * EARLIEST_S) & (delay_s < latest_delay_s(problem))
+    earliest_s = max(0.8 * EARLIEST_S, -1 - problem.times_s[problem.aif.argmax()])
+    possible = (mtt_s > 1.2) & (mtt_s < 32) & (delay_s > earliest_s) & (delay_s < latest_delay_s(problem))
     prior = np.gradient(centres_s) * sum(
         share * _bell(np.log(mtt_s / median_s), log_sd) * _bell(delay_s - late_s, late_sd)
         for share, median_s, log_sd, late_s, late_sd in _KINDS.values()
@@ -62,7 +63,8 @@ def residues_for(problem: Problem, fineness: int) -> Residues:
         weights = gammaincc(k, k * lags_s / mtt) * FINE_S / mtt
         weights[0] /= 2
         tissue = np.fft.irfft(spectrum * np.fft.rfft(weights, size))[: len(aif)]
-        curves.append(np.interp(problem.times_s - delay_s[cell][possible[cell], None], clock_s, tissue, left=0))
+        since_s = problem.times_s - delay_s[cell][possible[cell], None]
+        curves.append(np.interp(since_s.T, clock_s, tissue, left=0).T.astype(np.float32))
     prior = prior[possible]
     return Residues(
         np.vstack(curves),

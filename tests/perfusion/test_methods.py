@@ -1,0 +1,62 @@
+"""Each method within the whole pipeline."""
+
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+from tissue_curves import artery, tissue
+
+from tissuefate.base.notes import Notes
+from tissuefate.image import Grid, Mask
+from tissuefate.perfusion import deconvolve
+from tissuefate.perfusion.curves import Curves
+from tissuefate.perfusion.deconvolution import HAEMATOCRIT_OVER_DENSITY, METHODS
+from tissuefate.perfusion.denoise import Denoised
+from tissuefate.perfusion.maps import fit_maps
+from tissuefate.perfusion.vessels import Vessel, Vessels
+from tissuefate.simulation.patient import random_patient, simulate_ct
+from tissuefate.simulation.physiology import Bolus, Lesion
+from tissuefate.simulation.scanner import Movement, Protocol
+from tissuefate.workflows.perfusion import analyse_perfusion
+from tissuefate.workflows.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def stroke():
+    protocol = Protocol(matrix=128, slices=6, frames=34)
+    changes = {"lesion": Lesion("left", 42, 0.6), "bolus": Bolus(), "movement": Movement(), "noise_hu": 6.0}
+    return simulate_ct(replace(random_patient(31), protocol=protocol, **changes))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_stroke_and_says_what_it_did(stroke, method):
+    scan, truth = stroke
+    result = analyse_perfusion(scan, settings=Settings(method=method))
+    assert result.side == "left"
+    assert result.volumes.hypoperfused_ml == pytest.approx(truth.hypoperfused.volume_ml, rel=0.2)
+    assert METHODS[method].sentence[:60] in result.summary["methods"]
+    assert ("delay" in result.parts) == (method in ("nlr", "bayes"))
+    if method == "arrival-sensitive":
+        assert any("half its MTT" in note for note in result.summary["notes"])
+    if method == "bayes":
+        found = result.regions.relative["rcbf"].resampled_to(truth.core.grid, nearest=True)
+        assert found.values_in(truth.core).mean() == pytest.approx(truth.rcbf.values_in(truth.core).mean(), abs=0.07)
+
+
+def test_the_saved_delay_map_is_late_in_the_lesion(stroke, tmp_path):
+    scan, truth = stroke
+    delay = analyse_perfusion(scan, tmp_path / "result", Settings(method="nlr")).image("delay")
+    healthy = truth.parenchyma - truth.left
+    assert np.median(delay.values_in(truth.hypoperfused)) > np.median(delay.values_in(healthy)) + 2
+    assert np.nanmax(nibabel.load(tmp_path / "result" / "delay.nii.gz").get_fdata()) == np.nanmax(delay.values)
+
+
+@pytest.mark.parametrize(("modality", "percent"), [("ct", 10), ("mr", 15)])
+def test_the_modality_sets_the_cut(modality, percent):
+    times_s, grid, notes = np.arange(50.0), Grid.upright((1, 1, 1), (1, 1, 1)), Notes()
+    aif, curve, nowhere = artery(times_s), tissue(times_s, 60, 4).astype(np.float32), Mask.empty(grid)
+    denoised = Denoised(Curves(curve[None], ~nowhere, times_s), np.zeros(1))
+    maps = fit_maps(denoised, Vessels(Vessel(aif, nowhere), None, aif), nowhere, "bsvd", modality, notes)
+    assert maps.cbf.values == deconvolve(curve, aif, times_s, scale=HAEMATOCRIT_OVER_DENSITY, cut=percent / 100).cbf
+    assert f"under {percent} %" in notes.methods[0]
