@@ -69,5 +69,5 @@ class BoxModel:
         return np.square(self.residual(curve, *np.nan_to_num(np.array(parameters, float)))).sum()
 
     def fit(self, curve, start=(40, 5, 1)):
-        bounds = ([0, 1, -10], [np.inf, 40, 25])
+        bounds = ([0, 2, -10], [np.inf, 40, 25])
         return least_squares(lambda parameters: self.residual(curve, *parameters), start, bounds=bounds).x

@@ -1,7 +1,7 @@
 """Every deconvolution method against known truth: public curves, bare noisy curves, then simulated patients.
 
-Usage: python validation/deconvolution.py [PART...] [--seed N]. The parts are osipi, bare, low-flow and agreement.
-The first needs TISSUEFATE_TEST_DATA.
+Usage: python validation/deconvolution.py [PART...] [--seed N]. The parts are osipi, delays, bare, low-flow and
+agreement. The first needs TISSUEFATE_TEST_DATA.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from outside_curves import osipi_errors
-from tissue_curves import RESIDUES, artery, stroke_curves
+from tissue_curves import RESIDUES, artery, stroke_curves, tissue
 
 from tissuefate.perfusion.deconvolution import HAEMATOCRIT_OVER_DENSITY, METHODS, deconvolve
 from tissuefate.simulation.patient import random_patient, simulate_ct
@@ -35,6 +35,25 @@ def osipi(_):
         cbf, cbv = cases.cbf_error.abs().mean(), cases.cbv_error.abs().mean()
         print(f"  {method:18} CBF {cbf:5.2f}  CBV {cbv:4.2f}  out of tolerance: {failed or 'none'}")
     return {"bsvd and bayes pass every OSIPI case": errors["bsvd"].within.all() and errors["bayes"].within.all()}
+
+
+def delays(_):
+    """The target holds for healthy tissue on the pipeline's clock. The other rows show where it stops holding."""
+    methods, delays_s = ("bsvd", "osvd", "nlr", "bayes", "ssvd"), np.r_[0, np.arange(-4, 6.1, 0.5)]
+    cases = {
+        "MTT 4 s, every 1 s": (4, np.arange(60.0), 0.15),
+        "MTT 10 s, every 1 s": (10, np.arange(60.0), 0.15),
+        "MTT 4 s, every 2 s": (4, np.arange(0, 60.0, 2), 0.15),
+        "MTT 10 s, 45 s, high tail": (10, np.arange(45.0), 0.3),
+    }
+    print("The largest change in CBF over delays of -4 to 6 s, box or exponential residue: " + ", ".join(methods))
+    worst = {}
+    for name, (mtt_s, times_s, tail) in cases.items():
+        curves = [[tissue(times_s, 50, mtt_s, d, kind, tail=tail) for d in delays_s] for kind in ("box", "exponential")]
+        flows = [deconvolve(curves, artery(times_s, tail=tail), times_s, method).cbf for method in methods]
+        worst[name] = [np.abs(cbf / cbf[:, :1] - 1).max() for cbf in flows]
+        print(f"  {name:28}", *(f"{change:7.1%}" for change in worst[name]))
+    return {"bsvd, osvd and nlr hold healthy CBF within 5 % over delays": max(worst["MTT 4 s, every 1 s"][:3]) <= 0.05}
 
 
 def bare(seed):
@@ -123,7 +142,7 @@ def agreement(seed):
 
 
 def main():
-    parts = {"osipi": osipi, "bare": bare, "low-flow": low_flow, "agreement": agreement}
+    parts = {"osipi": osipi, "delays": delays, "bare": bare, "low-flow": low_flow, "agreement": agreement}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=4000)

@@ -52,6 +52,8 @@ METHODS = {
         "regression:free_delay",
         "Curves were fitted by non-linear regression with a delayed box-shaped residue (Bennink et al. 2016); Tmax "
         "was the delay plus half the MTT.",
+        caution="Regression gives some noisy voxels far too high a CBF. That raises the healthy side's mean, so a rule "
+        "on relative CBF can mark too much core.",
     ),
     "bayes": Method(
         "bayes:posterior_mean",
@@ -63,8 +65,9 @@ METHODS = {
         "regression:no_delay",
         "Curves were fitted by non-linear regression with a box-shaped residue and no delay, an open stand-in for "
         "arrival-time-sensitive vendor software; Tmax was half the MTT.",
-        caution="The arrival-sensitive method reads a late bolus as a long MTT and a low CBF, so a rule on CBF marks "
-        "too much core. Its Tmax is half its MTT, not a separate measurement. It is no vendor's own algorithm.",
+        caution="The arrival-sensitive method reads a late bolus as a long MTT and a low CBF, so a rule on CBF, such "
+        "as rapid, calls much of the delayed tissue core; the intellispace rule suits these maps. Its Tmax is half its "
+        "MTT, not a separate measurement. It is no vendor's own algorithm.",
     ),
 }
 

@@ -91,7 +91,7 @@ def _weigh(table: Array, best: Array, noise: Array, heights: Array, prior: Array
 
         first = np.searchsorted(heights, (top - 4 * sd) / (1 + 3 * _CLASS_SD))
         last = min(np.searchsorted(heights, (top + 2.5 * sd) / (1 - 1.5 * _CLASS_SD)) + 1, len(heights))
-        total = log_height = 0.0
+        total = log_height = np.float64(0)
         for j in range(first, last):
             middle, weights, kept = heights[j], prior[j], joint[j]
             spread = np.float32((_CLASS_SD * middle) ** 2)

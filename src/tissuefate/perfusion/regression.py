@@ -11,9 +11,9 @@ from ..base.parallel import kernel
 from .dictionary import EARLIEST_S, FINE_S, basis_of, fine_input, latest_delay_s, unit
 from .fitting import Fit, Problem, by_block
 
-# Under a second, flow and MTT can't be told apart, and noise would send the flow to infinity.
-MTT_LIMITS_S = (1.0, 40.0)
-_STARTING_MTTS_S = np.array([1, 3, 4.5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33, 40])
+# Tissue is never faster than this, and noise that mimics a shorter MTT would multiply the flow.
+MTT_LIMITS_S = (2.0, 40.0)
+_STARTING_MTTS_S = np.array([2, 3.2, 4.5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33, 40])
 
 
 def free_delay(problem: Problem) -> Fit:
@@ -64,7 +64,8 @@ def _refine(curves: Array, starts: Array, table: Array, limits: Array) -> Array:
     for row in range(len(curves)):
         y = curves[row]
         delay, mtt = float(starts[row, 0]), float(starts[row, 1])
-        best, best_flow, best_delay, best_mtt = 0.0, 0.0, delay, mtt
+        best_delay, best_mtt = delay, mtt
+        best = best_flow = np.float64(0)
         delay_step = mtt_step = 0.0
         for _ in range(30):
             i, j = int(delay), int(delay + mtt)
@@ -78,8 +79,8 @@ def _refine(curves: Array, starts: Array, table: Array, limits: Array) -> Array:
                 gg, gd, gm = gg + g * g, gd + g * d, gm + g * m
                 dd, dm, mm = dd + d * d, dm + d * m, mm + m * m
                 yg, yd, ym = yg + y[k] * g, yd + y[k] * d, ym + y[k] * m
-            inverse = 1.0 / gg
-            flow = yg * inverse
+            inverse = 1.0 / np.float64(gg)
+            flow = inverse * yg
             if flow > 0 and flow * yg > best:
                 best, best_flow, best_delay, best_mtt = flow * yg, flow, delay, mtt
                 # The flow follows each step, so only the part of a slope that lies across the model counts.
