@@ -50,11 +50,10 @@ def test_content_time_alone_needs_review(ct, tmp_path, notes, assert_same):
     assert notes.quality == "review"
 
 
-def test_echo_planar_mri_without_times_uses_the_repetition_time(mr, tmp_path, notes, said, assert_same):
+def test_echo_planar_mri_without_times_uses_the_repetition_time(mr, tmp_path, notes, assert_same):
     scan = read_scan(forms.times_stripped(mr, tmp_path), notes)
     assert_same(scan, at_times(mr, mr.series.times_s[:, 0]))
     assert scan.time_source == "RepetitionTime"
-    assert "slice timing wasn't corrected" in said()
 
 
 def test_given_times_replace_the_header_s_but_keep_the_slabs_apart(ct, tmp_path, notes):

@@ -1,9 +1,11 @@
 """The ``tissuefate`` program: finds the commands, and turns a refusal into one message and status 2."""
 
+import gc
 import importlib
 import pkgutil
 import sys
 from types import ModuleType
+from typing import Annotated
 
 import typer
 
@@ -16,7 +18,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("tissuefate", version("tissuefate"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def _add_commands(parent: typer.Typer, package: ModuleType) -> None:
@@ -34,6 +50,8 @@ _add_commands(app, commands)
 
 
 def main() -> None:
+    # Importing the libraries makes many objects and no garbage, and searching them takes a tenth of a run.
+    gc.set_threshold(100_000)
     try:
         app()
     except InputError as error:

@@ -1,8 +1,9 @@
 """A perfusion scan as it was read, whatever the format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ..base.errors import InputError
 from ..image import Grid, Series
 
 Modality = Literal["ct", "mr"]
@@ -13,6 +14,7 @@ class Scan:
     """CT values are in HU, with padding turned into air.
 
     ``stored_grid`` is the grid that results are written on: the series' own voxels, in the file's axis order.
+    ``headers`` are those of one time point's DICOM files. They name the patient, and serve only the DICOM export.
     """
 
     series: Series
@@ -22,3 +24,10 @@ class Scan:
     side_is_known: bool = True
     echo_time_s: float | None = None
     field_strength_t: float | None = None
+    headers: tuple[bytes, ...] = field(default=(), repr=False)
+
+
+def require_headers(headers: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    if not headers:
+        raise InputError("--dicom: the scan isn't DICOM, so there is no study to join. Give the DICOM export instead.")
+    return headers

@@ -140,9 +140,15 @@ def _speck_ml(tmax: Image, parenchyma: Mask, left: Mask, notes: Notes) -> float:
 
 def _affected_side(late: Mask, anatomy: Anatomy, notes: Notes) -> Side | None:
     left_ml, right_ml = (late & anatomy.left).volume_ml, (late - anatomy.left).volume_ml
-    if max(left_ml, right_ml) < _LEAST_LESION_ML:
+    if (larger_ml := max(left_ml, right_ml)) < _LEAST_LESION_ML:
+        if larger_ml >= 1:
+            notes.add(
+                f"{larger_ml:.1f} mL of tissue on the {'left' if left_ml > right_ml else 'right'} is delayed: too "
+                "little to name a side, but it may be a small stroke.",
+                "review" if larger_ml >= 2 else "ok",
+            )
         return None
-    if min(left_ml, right_ml) > 0.67 * max(left_ml, right_ml):
+    if min(left_ml, right_ml) > 0.67 * larger_ml:
         notes.add(
             f"Both hemispheres hold delayed tissue ({left_ml:.0f} mL on the left, {right_ml:.0f} mL on the right), "
             "so no side was chosen. Give it with --side.",

@@ -1,4 +1,4 @@
-"""Threshold rules for core and hypoperfused tissue, from Table 1 of Peerlings et al. (2022)."""
+"""Threshold rules for core and hypoperfused tissue, from Tables 1 and 2 of Peerlings et al. (2022)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -55,4 +55,8 @@ RULES = {
     ),
     "syngo": Rule("syngo.via", core=[Below("cbv", 1.2)], hypoperfused=[Below("cbf", 27.0)]),
     "vitrea": Rule("Vitrea", core=[Below("rcbv", 0.41)], hypoperfused=[Above("tmax", 6.8)]),
+    # Table 2: fitted to each method's maps by Youden's index.
+    "peerlings-isp": Rule("Peerlings' ISP fit", core=[Below("cbf", 14.0)], hypoperfused=[Above("mtt", 11.0)]),
+    "peerlings-bsvd": Rule("Peerlings' bSVD fit", core=[Below("cbf", 9.0)], hypoperfused=[Above("tmax", 6.0)]),
+    "peerlings-nlr": Rule("Peerlings' NLR fit", core=[Below("cbf", 10.0)], hypoperfused=[Above("tmax", 6.5)]),
 }

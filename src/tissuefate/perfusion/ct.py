@@ -27,6 +27,10 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     curves = above_baseline(curves, arrival)
     near_bone = (brain | also) - brain.eroded(1.9, in_plane=True)
     moved = disturbed(baseline, blending, 4.0) | stepped(curves, blending).dilated(3.0, in_plane=True)
+    # The skull may close in just beyond the slab, where no slice shows it until the head moves.
+    rim = (brain - brain.eroded(8.0, in_plane=True)) & blending.above(0.08)
+    rim.values[1:-1] = False
+    moved |= rim
     return Concentration(
         curves=curves,
         tissue=tissue_curve(curves),

@@ -42,7 +42,7 @@ class Scale:
     @classmethod
     def grey_for(cls, image: Image, brain: Mask) -> "Scale":
         """Greys for an image in arbitrary units."""
-        return cls(0.0, float(np.quantile(image.values_in(brain), 0.99)) * 1.1)
+        return cls(0.0, float(f"{1.1 * np.quantile(image.values_in(brain), 0.99):.2g}"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ def montage(
     size = (panel_px, max(round(panel_px * height_mm / width_mm), 1))
     columns = min(columns, len(slices))
     sheet = PIL.Image.new("RGB", (size[0] * columns, size[1] * -(-len(slices) // columns)))
-    draw, font = PIL.ImageDraw.Draw(sheet), _font(max(panel_px // 15, 11))
+    draw, letters = PIL.ImageDraw.Draw(sheet), font(max(panel_px // 15, 11))
     doubt = "" if side_is_known else "?"
     for place, number in enumerate(slices):
         colours = scale.paint(image.values[number][box]) * shown.values[number][box][..., None]
@@ -88,9 +88,10 @@ def montage(
             _draw_outline(panel, outline.mask.values[number][box], outline)
         x, y = place % columns * size[0], place // columns * size[1]
         sheet.paste(panel, (x, y))
-        draw.text((x + 5, y + 3), "R" + doubt, "white", font)
-        draw.text((x + size[0] - 5, y + 3), "L" + doubt, "white", font, anchor="ra")
-        draw.text((x + 5, y + size[1] - 3), str(number + 1), "silver", font, anchor="ld")
+        draw.rectangle((x, y, x + size[0], y + size[1]), outline=(56, 56, 56))
+        draw.text((x + 5, y + 3), "R" + doubt, "white", letters)
+        draw.text((x + size[0] - 5, y + 3), "L" + doubt, "white", letters, anchor="ra")
+        draw.text((x + 5, y + size[1] - 3), str(number + 1), "silver", letters, anchor="ld")
     return sheet
 
 
@@ -112,5 +113,5 @@ def _draw_outline(panel: PIL.Image.Image, inside: Array, outline: Outline) -> No
 
 
 @cache
-def _font(size_px: int) -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
+def font(size_px: int) -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
     return PIL.ImageFont.load_default(size_px)

@@ -16,6 +16,7 @@ from ..diffusion.maps import DiffusionImages, DiffusionMaps, diffusion_maps
 from ..image import Grid, Image, Mask
 from ..io.files import is_image_file, open_file
 from ..io.images import read_image, read_mask, write_image, write_labels
+from ..io.memory import takes_images
 from ..io.read import read_diffusion
 from ..report.overlay import core_picture
 from .summaries import write_summary
@@ -43,6 +44,7 @@ class DiffusionResult:
         return None if self.quality == "failed" else self.maps.core.volume_ml
 
 
+@takes_images
 def analyse_diffusion(
     *,
     dwi: Paths = (),

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.output import check_output
 from ..image import Image, Mask
+from ..io.memory import Source, as_files
 from ..io.read import read_scan
-from ..io.scan import Scan
+from ..io.scan import Scan, require_headers
 from ..lesion.regions import Anatomy, find_regions
 from ..lesion.rules import RULES
 from ..perfusion.bolus import check_bolus
@@ -24,7 +26,7 @@ from ..perfusion.vessels import Vessels, find_artery, find_vein, pair_vessels, v
 from .given import Given
 from .mismatch import align_diffusion, read_core
 from .result import PerfusionResult
-from .settings import Settings
+from .settings import IMAGES, Settings
 
 Progress = Callable[[str], None]
 
@@ -33,15 +35,19 @@ WORKING_PIXEL_MM, WORKING_SLICE_MM = 1.3, 3.0
 
 
 def analyse_perfusion(
-    scan: str | Path | Scan,
+    scan: "Source | Scan",
     output: str | Path | None = None,
     settings: Settings | None = None,
     *,
+    dicom: bool = False,
+    affine: Array | None = None,
     progress: Progress = lambda stage: None,
 ) -> PerfusionResult:
     """Make perfusion maps, core and penumbra from a DICOM folder, a zip of one, or a 4D NIfTI.
 
-    With ``output``, the patient's folder is written there. ``progress`` is told the name of each stage.
+    The scan, and any image in ``settings``, may also be a nibabel image, or an array (x, y, z, t) placed by ``affine``.
+    With ``output``, the patient's folder is written there, and with ``dicom`` it includes DICOM.
+    ``progress`` is told the name of each stage.
     Input that can't be read raises InputError. A scan that fails quality control gives a result without volumes.
     """
     settings, notes = settings or Settings(), Notes()
@@ -49,6 +55,20 @@ def analyse_perfusion(
     if output is not None:
         check_output(Path(output), "perfusion")
     progress("Reading the scan")
+    with as_files(affine) as as_file:
+        settings = replace(settings, **{name: as_file(getattr(settings, name)) for name in IMAGES})
+        loaded = load_scan(as_file(scan), settings, notes)
+        if dicom:
+            require_headers(loaded.headers)
+        result = _analyse(loaded, settings, notes, progress)
+    if output is not None:
+        progress("Writing the maps and the report")
+        result.save(output, dicom=dicom)
+    return result
+
+
+def load_scan(scan: str | Path | Scan, settings: Settings, notes: Notes) -> Scan:
+    """The scan as ``settings`` say to read it."""
     if not isinstance(scan, Scan):
         scan = read_scan(
             scan,
@@ -58,12 +78,7 @@ def analyse_perfusion(
             frame_interval_s=settings.frame_interval_s,
             modality=settings.modality,
         )
-    scan = _with_sequence(scan, settings, notes)
-    result = _analyse(scan, settings, notes, progress)
-    if output is not None:
-        progress("Writing the maps and the report")
-        result.save(output)
-    return result
+    return _with_sequence(scan, settings, notes)
 
 
 def _with_sequence(scan: Scan, settings: Settings, notes: Notes) -> Scan:

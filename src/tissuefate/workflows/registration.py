@@ -14,6 +14,7 @@ from ..base.output import check_output, output_folder
 from ..diffusion.adc import geometric_mean, near_b_1000
 from ..image import Image, Mask
 from ..io.images import read_image, read_mask, write_image
+from ..io.memory import takes_images
 from ..io.read import read_diffusion, read_scan
 from ..report.overlay import registration_picture
 from .diffusion import header_gives_side
@@ -43,6 +44,7 @@ class RegistrationResult:
         return self.notes.quality
 
 
+@takes_images
 def register_scans(
     moving: str | Path,
     fixed: str | Path,

@@ -1,33 +1,42 @@
 """One patient's result, and the folder that it is saved as."""
 
+import html
 import json
 import platform
+import warnings
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..base.arrays import Array
+from ..base.errors import InputError
 from ..base.notes import Notes, Quality
 from ..base.output import output_folder
 from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask
 from ..io.curves import write_curves
 from ..io.images import write_image, write_labels
-from ..io.scan import Scan
+from ..io.memory import to_nibabel
+from ..io.scan import Scan, require_headers
 from ..lesion.regions import Anatomy, Regions, Side
 from ..lesion.rules import RULES
 from ..lesion.volumes import Volumes, measure, plausible_core_ml, trial_profiles
 from ..perfusion.concentration import Concentration
 from ..perfusion.maps import PerfusionMaps
 from ..perfusion.vessels import Vessels
-from ..report.patient import patient_report
+from ..report.patient import COLOURS, Viewer, patient_pictures, patient_report
 from .given import Given
 from .mismatch import AlignedDiffusion
 from .settings import Settings
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+    from nibabel import Nifti1Image
 
 FORMAT = 1
 
@@ -44,6 +53,7 @@ class PerfusionResult:
     settings: Settings
     given: Given
     notes: Notes
+    headers: tuple[bytes, ...]
     contrast: Concentration | None = None
     anatomy: Anatomy | None = None
     diffusion: AlignedDiffusion | None = None
@@ -65,7 +75,7 @@ class PerfusionResult:
             "time_source": scan.time_source,
             "side_is_known": scan.side_is_known,
         }
-        return cls(scan.stored_grid, acquisition, settings, given, notes)
+        return cls(scan.stored_grid, acquisition, settings, given, notes, scan.headers)
 
     def __repr__(self) -> str:
         if self.volumes is None:
@@ -104,7 +114,8 @@ class PerfusionResult:
 
     def image(self, name: str) -> Image | Mask:
         """One of ``parts`` on the scan's grid, as it is saved."""
-        part = self.parts[name]
+        if (part := self.parts.get(name)) is None:
+            raise InputError(f"This result has no {name!r}. It has: {', '.join(self.parts) or 'no images'}.")
         if isinstance(part, Mask):
             return self._brain if name == "brain" else part.resampled_to(self.grid) & self._brain
         image = part.resampled_to(self.grid, nearest=True)
@@ -150,28 +161,63 @@ class PerfusionResult:
         }
         return json.loads(json.dumps(summary, allow_nan=False))
 
-    def report(self) -> str:
+    def report(self, viewer: Viewer = "inlined") -> str:
         """The report, as one page of HTML that needs no network."""
+        unit = self.contrast.unit if self.contrast else ""
+        return patient_report(self.summary, RULES[self.settings.rule], self._drawn, self.curves, unit, viewer=viewer)
+
+    def plot(self, name: str = "tmax") -> "Figure":
+        """A Matplotlib figure of a map or of the ``baseline``, with the regions outlined."""
+        from ..report.notebook import plot_map
+
+        return plot_map(name, self.parts, self.acquisition["modality"], self.acquisition["side_is_known"])
+
+    def to_nibabel(self, name: str) -> "Nifti1Image":
+        """A map or mask, such as ``"cbf"`` or ``"core"``, as it would load from the patient's folder."""
+        return to_nibabel(self.image(name))
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The summary's side, quality, volumes and trial profiles, as one row."""
+        import pandas
+
+        keys = ["quality", "side", *(field.name for field in fields(Volumes)), "trial_profiles"]
+        return pandas.json_normalize({key: self.summary[key] for key in keys})
+
+    def save(self, folder: str | Path, *, dicom: bool = False) -> None:
+        """Write the patient's folder, all at once. An earlier result there is replaced; other files never are.
+
+        ``dicom`` adds the results as DICOM, which carries the patient's name and joins their study.
+        """
+        with output_folder(Path(folder), "perfusion") as staging:
+            if dicom:
+                with warnings.catch_warnings():
+                    # The libraries remark on the source's header, and quote the patient's name as they do.
+                    warnings.simplefilter("ignore", UserWarning)
+                    self._write_dicom(staging / "dicom")
+            self.write_into(staging)
+
+    def write_into(self, folder: Path, viewer: Viewer = "inlined") -> None:
+        """Write the patient's files into a folder that the caller looks after."""
+        (folder / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+        jobs = [partial(self._write_report, folder, viewer), partial(self._write_extras, folder)]
+        jobs += [partial(self._write_part, name, folder) for name in self.parts]
+        thread_map(lambda job: job(), jobs)
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe srcdoc="{html.escape(self.report(None))}" style="width: 100%; height: 760px; border: 0"></iframe>'
+        )
+
+    @property
+    def _drawn(self) -> dict[str, Image | Mask]:
+        """``parts``, and what only the pictures show."""
         parts = dict(self.parts)
         if self.anatomy:
             parts["left"] = self.anatomy.left
         if self.vessels:
             sites = {"artery": self.vessels.artery, "vein": self.vessels.vein}
             parts |= {name: vessel.where for name, vessel in sites.items() if vessel}
-        unit = self.contrast.unit if self.contrast else ""
-        return patient_report(self.summary, RULES[self.settings.rule], parts, self.curves, unit)
-
-    def save(self, folder: str | Path) -> None:
-        """Write the patient's folder, all at once. An earlier result there is replaced; other files never are."""
-        with output_folder(Path(folder), "perfusion") as staging:
-            self.write_into(staging)
-
-    def write_into(self, folder: Path) -> None:
-        """Write the patient's files into a folder that the caller looks after."""
-        (folder / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
-        jobs = [partial(self._write_report, folder), partial(self._write_extras, folder)]
-        jobs += [partial(self._write_part, name, folder) for name in self.parts]
-        thread_map(lambda job: job(), jobs)
+        return parts
 
     @cached_property
     def _brain(self) -> Mask:
@@ -181,8 +227,20 @@ class PerfusionResult:
     def _write_part(self, name: str, folder: Path) -> None:
         write_image(self.image(name), folder / f"{name}.nii.gz")
 
-    def _write_report(self, folder: Path) -> None:
-        (folder / "report.html").write_text(self.report(), encoding="utf-8")
+    def _write_report(self, folder: Path, viewer: Viewer) -> None:
+        (folder / "report.html").write_text(self.report(viewer), encoding="utf-8")
+
+    def _write_dicom(self, folder: Path) -> None:
+        from ..io.dicom.results import DicomExport
+        from ..report.captures import capture_pages
+
+        export = DicomExport.beside(require_headers(self.headers), folder, self.quality)
+        pages = capture_pages(self.summary, patient_pictures(self._drawn, self.acquisition))
+        export.write_pictures([np.asarray(page) for page in pages])
+        if self.regions:
+            saved = {name: self.image(name) for name in self.parts}
+            export.write_maps({name: part for name, part in saved.items() if isinstance(part, Image)})
+            export.write_regions({name: part for name, part in saved.items() if isinstance(part, Mask)}, COLOURS)
 
     def _write_extras(self, folder: Path) -> None:
         if self.anatomy:

@@ -13,6 +13,7 @@ from ..image import Grid
 from ..image.grid import apply_affine
 from ..io.files import ENDINGS, is_image_file
 from ..io.masks import read_mask
+from ..io.memory import takes_images
 from ..lesion.overlap import LESION_IOU, Overlap, measure_overlap
 
 
@@ -30,6 +31,7 @@ class Scores:
         return {name: (float(np.mean(values)) if values else np.nan, len(values)) for name, values in defined.items()}
 
 
+@takes_images
 def score_masks(
     predicted: str | Path, true: str | Path, *, brain: str | Path | None = None, lesion_iou: float = LESION_IOU
 ) -> Scores:

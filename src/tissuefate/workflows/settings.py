@@ -19,6 +19,7 @@ _RANGES = {
     "field_strength_t": (0.1, 12),
 }
 _FILES = ("aif", "brain_mask")
+IMAGES = (*_FILES, "dwi", "adc")
 _GIVEN = "(given)"
 
 
@@ -95,7 +96,7 @@ class Settings:
     def check_complete(self) -> None:
         """Diffusion scans aren't copied into a result, so to repeat it they must be named again."""
         for name in ("dwi", "adc"):
-            if getattr(self, name) == _GIVEN:
+            if isinstance(value := getattr(self, name), str) and value == _GIVEN:
                 raise InputError(f"The saved settings used --{name}, whose path isn't kept. Give --{name} again.")
 
 

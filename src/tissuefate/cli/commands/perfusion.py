@@ -25,6 +25,7 @@ def command(
     sex: Annotated[str | None, Option(help="F or M.")] = None,
     nihss: Annotated[int | None, Option(help="The stroke scale at admission.")] = None,
     onset_minutes: Annotated[float | None, Option(help="From symptom onset to the scan.")] = None,
+    dicom: Annotated[bool, Option("--dicom", help="Also write the results as DICOM, under dicom/.")] = False,
 ) -> None:
     """Make maps, core, penumbra and a report for one patient."""
     progress = stage_printer()
@@ -42,4 +43,4 @@ def command(
         nihss=nihss,
         onset_minutes=onset_minutes,
     )
-    finish(analyse_perfusion(scan, output, chosen, progress=progress).summary, output)
+    finish(analyse_perfusion(scan, output, chosen, dicom=dicom, progress=progress).summary, output)

@@ -13,8 +13,9 @@ from ..planes import Planes
 from ..scan import Modality, Scan
 from ..timing import GivenTimes
 from ..values import AIR_HU, PADDING_NOTE, modality_of, narrowest, view_on
+from .elements import DEFLATED
 from .export import Export, open_export
-from .frames import IMAGE, MAP, Frame
+from .frames import IMAGE, MAP, Frame, Source
 from .pixels import load_pixels
 from .plan import Plan, is_missing, plan_scan, planes_of
 from .stacks import LOWEST_DIFFUSION_B, Stack
@@ -37,6 +38,8 @@ def read_dicom_scan(path: Path, notes: Notes, series: int | None, given: GivenTi
         # A hopeless scan is refused before its pixels are read.
         note_holes(path, plan.missing, times_s, Notes())
         stored, missing = _load(path, plan.cells, planes, plan.stack, notes, axial=True)
+        complete = np.argmin(missing.sum(axis=1))
+        headers = tuple(map(_header, dict.fromkeys(frame.source for frame in plan.cells[complete][~missing[complete]])))
     note_holes(path, missing, times_s, notes)
     fill_holes(stored, missing, times_s)
     modality = stated or modality or modality_of(path, stored)
@@ -53,7 +56,13 @@ def read_dicom_scan(path: Path, notes: Notes, series: int | None, given: GivenTi
         echo_time_s=kind.echo_time_ms / 1000 if kind.echo_time_ms else None,
         # Older GE scanners write gauss.
         field_strength_t=(field_t / 10_000 if field_t > 100 else field_t) if field_t else None,
+        headers=headers,
     )
+
+
+def _header(source: Source) -> bytes:
+    with source.member.open() as file:
+        return file.read(-1 if source.layout.syntax == DEFLATED else source.pixel_offset)
 
 
 def read_dicom_image(path: Path, notes: Notes, series: int | None) -> Image:

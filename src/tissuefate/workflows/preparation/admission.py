@@ -10,12 +10,11 @@ from ...anatomy.midline import Midline
 from ...base.notes import Notes
 from ...image import Grid, Image, Mask, Transform
 from ...io.images import read_mask, write_image, write_labels
-from ...io.read import read_scan
 from ...lesion.regions import Anatomy
 from ...study.layout import OWN
 from ...study.series import fingerprint, store_series
 from ..mismatch import AlignedDiffusion
-from ..perfusion import _with_sequence, analyse_perfusion
+from ..perfusion import analyse_perfusion, load_scan
 from ..settings import Settings
 from .task import Task
 
@@ -80,21 +79,13 @@ class Admission:
 def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | None:
     """Analyse the perfusion scan into ``top / place``. None if it failed quality control."""
     settings = task.settings
-    scan = read_scan(
-        task.files["perfusion"],
-        notes,
-        series=settings.series,
-        frame_times_s=settings.frame_times_s,
-        frame_interval_s=settings.frame_interval_s,
-        modality=settings.modality,
-    )
-    scan = _with_sequence(scan, settings, notes)
+    scan = load_scan(task.files["perfusion"], settings, notes)
     result = analyse_perfusion(scan, None, with_usable_side(settings, scan.side_is_known, notes))
     notes.remarks += [note for note in result.notes.remarks if note not in notes.remarks]
     notes.methods += result.notes.methods
     result = replace(result, notes=notes, regions=None if notes.quality == "failed" else result.regions)
     (top / place).mkdir(exist_ok=True)
-    result.write_into(top / place)
+    result.write_into(top / place, None if place else "shared")
     if not (result.regions and result.contrast and result.anatomy and result.vessels and result.maps):
         return None
 

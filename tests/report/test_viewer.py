@@ -1,0 +1,119 @@
+"""The report in a real browser, opened from disk."""
+
+import io
+import re
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import PIL.Image
+import pytest
+from patients import STROKE, analysed, simulated, varied
+from playwright.sync_api import sync_playwright
+
+from tissuefate import prepare_study
+from tissuefate.io.images import write_series
+from tissuefate.report.patient import COLOURS
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium isn't installed")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("patient")
+    analysed(STROKE).save(folder)
+    return folder / "report.html"
+
+
+@contextmanager
+def opened(browser, path, before=""):
+    """The page. Any error, dialog or request beyond the disk fails the test."""
+    page, faults = browser.new_page(viewport={"width": 1200, "height": 800}), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+    )
+    page.add_init_script(before)
+    page.goto(path.as_uri())
+    yield page
+    page.close()
+    assert not faults
+
+
+def screen(page):
+    page.wait_for_selector("#viewer[data-ready]", timeout=90_000)
+    return np.asarray(PIL.Image.open(io.BytesIO(page.locator("#viewer-canvas").screenshot())).convert("RGB")).astype(
+        int
+    )
+
+
+def where(picture, region):
+    return np.argwhere(np.abs(picture - COLOURS[region]).max(axis=-1) < 12)
+
+
+def test_a_left_lesion_is_beside_the_l_and_the_controls_work(browser, report):
+    result = analysed(STROKE)
+    with opened(browser, report) as page:
+        first = screen(page)
+        canvas, label = page.locator("#viewer-canvas").bounding_box(), page.locator("#viewer-left")
+        assert label.inner_text() == "L"
+        assert label.bounding_box()["x"] > canvas["x"] + 0.9 * canvas["width"]
+        assert where(first, "penumbra")[:, 1].min() > canvas["width"] / 2
+
+        y, x = where(first, "core").mean(axis=0)
+        page.mouse.move(canvas["x"] + x, canvas["y"] + y)
+        values, number = page.inner_text("#viewer-values"), int(page.inner_text("#viewer-number"))
+        in_core = result.maps.cbf.values[number - 1][result.regions.core.values[number - 1]]
+        assert re.search(r"Region\s+core", values)
+        assert in_core.min() - 0.5 <= float(re.search(r"CBF\s+([\d.]+) mL", values)[1]) <= in_core.max() + 0.5
+
+        page.mouse.wheel(0, 100)
+        page.wait_for_function(f"document.getElementById('viewer-number').value == {number - 1}")
+        assert (screen(page) != first).any()
+        page.fill("#viewer-slice", str(number))
+        assert (screen(page) == first).all()
+        page.uncheck("#viewer-core")
+        assert not where(screen(page), "core").size
+        page.select_option("#viewer-layer", "tmax")
+        assert "12 s" in page.inner_text("#viewer-scale")
+        left, right = (half.sum() for half in np.array_split(screen(page), 2, axis=1))
+        assert right > 1.2 * left
+
+        page.emulate_media(media="print")
+        assert page.is_hidden("#viewer")
+
+
+def test_the_front_of_the_head_is_at_the_top(browser, tmp_path):
+    analysed(varied(lesion={"centre_mm": (40, 30, 8), "radius_mm": 26.0})).save(tmp_path)
+    with opened(browser, tmp_path / "report.html") as page:
+        picture = screen(page)
+        assert where(picture, "penumbra")[:, 0].mean() < 0.42 * len(picture)
+
+
+def test_without_webgl_the_static_figures_stay(browser, report):
+    with opened(browser, report, "HTMLCanvasElement.prototype.getContext = () => null") as page:
+        assert page.is_hidden("#viewer")
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 100).length") >= 8
+
+
+def test_a_study_shares_one_viewer_and_keeps_an_id_as_text(browser, tmp_path):
+    name = "<script>alert(1)</script>"
+    write_series(simulated(STROKE)[0].series, tmp_path / "scan.nii")
+    (tmp_path / "cohort.csv").write_text(f"patient,perfusion\n{name},scan.nii\n")
+    prepare_study(tmp_path / "cohort.csv", tmp_path / "study")
+    (own,) = (tmp_path / "study" / "patients").glob("*/report.html")
+    assert "BSD 2-Clause" in (tmp_path / "study" / "viewer.js").read_text()
+    assert "BSD 2-Clause" not in own.read_text()
+    with opened(browser, tmp_path / "study" / "report.html") as page:
+        assert name in page.inner_text("body")
+    with opened(browser, own) as page:
+        assert where(screen(page), "core").size
