@@ -145,7 +145,7 @@ def main():
     parts = {"osipi": osipi, "delays": delays, "bare": bare, "low-flow": low_flow, "agreement": agreement}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seed", type=int, default=4000)
+    parser.add_argument("--seed", type=int, default=5000)
     arguments = parser.parse_args()
     targets = {target: met for part in arguments.parts for target, met in parts[part](arguments.seed).items()}
     for target, met in targets.items():
