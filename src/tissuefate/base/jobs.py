@@ -1,5 +1,6 @@
 """One task for each patient, in local processes or on a Dask cluster. A task that kills its process stops no other."""
 
+import multiprocessing
 import os
 import threading
 import time
@@ -75,6 +76,8 @@ def memory_bytes() -> float:
 
 
 def _call(function: Callable[[Task], Result], task: Task) -> Result:
+    # A Dask worker is a daemon, which may start no process, and compressed DICOM is decoded in processes of its own.
+    multiprocessing.current_process().daemon = False
     # BLAS sums in another order on more threads, and a result mustn't depend on how many tasks ran beside it.
     with threadpool_limits(1, "blas"):
         return function(task)

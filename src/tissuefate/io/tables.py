@@ -18,6 +18,7 @@ from ..base.errors import InputError
 MAX_TABLE_BYTES = 20_000_000
 MAX_ROWS = 20_000
 _MAX_COLUMNS, _HEADER_WITHIN = 500, 30
+_END = "end of table"
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 Line = tuple[int, list[str]]
@@ -100,10 +101,16 @@ def _splittings(path: Path) -> Iterator[list[Line]]:
     except OSError as error:
         raise InputError(f"{path}: this can't be opened ({error.strerror}). Check its permissions.") from error
     for delimiter in ",;\t|":
+        # Without an end mark to check, a quote that is never closed would silently swallow the rows after it.
+        reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
         try:
-            yield list(enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), start=1))
+            *lines, last = enumerate(reader, start=1)
         except csv.Error as error:
             raise InputError(f"{path}: this isn't a table ({error}). Look for a quote that isn't closed.") from error
+        if last[1] == [_END]:
+            yield lines
+        elif lines and max(len(cells) for _, cells in lines) > 1:
+            raise InputError(f"{path}: a quote in row {last[0]} is never closed. Remove it, or close it.")
 
 
 def _sheets(path: Path) -> list[list[Line]]:

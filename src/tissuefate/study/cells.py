@@ -31,7 +31,9 @@ def _number(low: float, high: float, *, whole: bool = False) -> Callable[[str], 
     def read(cell: str) -> float:
         if high >= 1000 and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
             raise ValueError("could be thousands or a decimal. Write it without a separator, or with fewer decimals")
-        value = float(cell.replace(",", ".")) if re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)", cell) else low - 1
+        value = (
+            float(cell.replace(",", ".")) if re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell) else low - 1
+        )
         if not low <= value <= high or (whole and value % 1):
             raise ValueError(f"isn't a {'whole ' * whole}number from {low:g} to {high:g}. Correct it or leave it empty")
         return int(value) if whole else value

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -103,8 +104,13 @@ def _labelled(table: Table, problems: list[str]) -> Iterator[tuple[str, dict[str
     repeated = [column for column, count in Counter(columns).items() if column and count > 1]
     problems += [f"header: {column} is there more than once. Keep one." for column in repeated]
     for number, cells in table.rows:
-        text = {column: cell for column, cell in zip(columns, cells, strict=False) if column}
-        where = f"row {number}" + (f" ({text['patient'][:40]})" if text.get("patient") else "")
+        text = {
+            column: cell if column in FILES else unicodedata.normalize("NFKC", cell)
+            for column, cell in zip(columns, cells, strict=False)
+            if column
+        }
+        name = text.get("patient", "")[:40]
+        where = f"row {number}" + (f" ({name if name.isprintable() else repr(name)})" if name else "")
         if any(cells[len(columns) :]):
             problems.append(f"{where}: it has more cells than the header. Put quotes around a cell with a separator.")
         yield where, text

@@ -1,0 +1,172 @@
+"""Patients who bring other software's maps, diffusion images, drawn masks or a follow-up of their own."""
+
+import nibabel
+import numpy as np
+import pytest
+
+from tissuefate import InputError
+from tissuefate.base.notes import Notes
+from tissuefate.image import Grid, Image, Mask
+from tissuefate.io.images import read_image, read_mask, write_image
+from tissuefate.io.transforms import read_transform
+from tissuefate.lesion.overlap import dice
+from tissuefate.study.imported import measured_parts, off_scale
+from tissuefate.workflows.prepare import StudySettings, prepare_study
+
+
+@pytest.fixture
+def true(simulated):
+    return lambda name: read_image(simulated / "truth/sim001" / f"{name}.nii.gz", Notes())
+
+
+@pytest.fixture
+def prepared(simulated, table, tmp_path):
+    """Prepare the first patient's true maps with these cells changed, and give the patient or why they are out."""
+
+    def run(settings=None, **cells):
+        row = {"patient": "a"} | {name: simulated / "truth/sim001" / f"{name}.nii.gz" for name in ("cbf", "tmax")}
+        for name, cell in cells.items():
+            if isinstance(cell, Image | Mask):
+                write_image(cell, tmp_path / f"{name}.nii")
+            row[name] = f"{name}.nii" if isinstance(cell, Image | Mask) else cell
+        study = prepare_study(table(row), tmp_path / "study", settings).study
+        return study.patients[0] if study.patients else study.left_out[0].reason
+
+    return run
+
+
+def shifted(image, mm):
+    affine = image.grid.affine.copy()
+    affine[0, 3] += mm
+    return type(image)(image.values, Grid(image.grid.shape, affine))
+
+
+@pytest.mark.parametrize("filler", [0, -30, np.nan, np.inf, -1000, 4095])
+def test_whatever_fills_the_background_and_the_holes_is_not_measured(true, filler):
+    clean = {name: true(name) for name in ("cbf", "tmax")}
+    stored = {name: Image(np.nan_to_num(i.values, nan=filler), i.grid) for name, i in clean.items()}
+    for name, image in measured_parts(stored, {}).items():
+        assert np.array_equal(image.values, clean[name].values, equal_nan=True)
+
+
+def test_a_tmax_of_zero_is_normal_in_measured_tissue_but_not_as_a_hole_in_a_lesion():
+    grid = Grid.upright((1, 40, 40), (5, 1, 1))
+    cbf, tmax = np.pad(np.full((1, 36, 36), 40.0), [(0, 0), (2, 2), (2, 2)]), np.zeros(grid.shape)
+    tmax[0, 10:30, 10:30], tmax[0, 19:21, 19:21], tmax[0, 5, 5], cbf[0, 6, 6] = 9, 0, -1, -3
+    maps = measured_parts({"cbf": Image(cbf, grid), "tmax": Image(tmax, grid)}, {})
+    assert np.array_equal(maps["tmax"].values[0, [0, 4, 5, 20], [0, 4, 5, 20]], [np.nan, 0, -1, np.nan], equal_nan=True)
+    assert np.isnan(maps["cbf"].values[0, 6, 6])
+
+
+@pytest.mark.parametrize(("name", "factor"), [("cbf", 10), ("cbv", 10), ("cbv", 100), ("tmax", 10), ("tmax", 1000)])
+def test_a_scale_that_cant_be_physiological_is_named_with_its_cure(true, name, factor):
+    image = true(name)
+    assert off_scale({name: image}, image.measured()) == {}
+    wrong = off_scale({name: Image(image.values * factor, image.grid)}, image.measured())
+    assert f"--{name}-scale {1 / factor:g}." in wrong[name]
+
+
+def test_imported_maps_give_the_true_regions_once_their_scale_is_right(prepared, true):
+    tenfold = {name: Image(np.nan_to_num(true(name).values * 10), true(name).grid) for name in ("cbf", "tmax")}
+    assert "scale is wrong" in prepared(**tenfold)
+    patient = prepared(StudySettings(scales={"tmax": 0.1}), **tenfold)
+    masks = patient.masks()
+    assert (patient.side, patient.quality) == ("left", "review")
+    assert dice(masks.hypoperfused, true("hypoperfused").above(0)) > 0.95
+    assert dice(masks.core, true("core").above(0)) > 0.95
+    with pytest.raises(InputError, match=r"--cbf-scale 0\.1"):
+        patient.maps()["cbf"]
+    with pytest.raises(InputError, match="CBV and MTT are needed"):
+        patient.maps().require("cbf", "cbv", "mtt")
+
+
+def test_imported_maps_can_be_chosen_over_the_scans(prepared, simulated, true):
+    patient = prepared(StudySettings(maps="imported"), perfusion=simulated / "scans/sim001/perfusion.nii.gz")
+    assert np.array_equal(
+        patient.image("tmax").values, true("tmax").within(patient.mask("brain")).values, equal_nan=True
+    )
+    assert (patient.maps().settings["source"], patient.maps("own").settings["method"]) == ("imported", "bsvd")
+    assert "has no perfusion scan" in prepared(StudySettings(maps="own"))
+
+
+def test_images_that_dont_fit_the_maps_are_refused(prepared, true, simulated):
+    cbf = true("cbf")
+    assert "same space" in prepared(tmax=shifted(true("tmax"), 300))
+    assert "`brain` column" in prepared(cbf=Image(np.random.default_rng(0).uniform(1, 60, cbf.grid.shape), cbf.grid))
+    assert "no brain in HU" in prepared(plain_ct=Image(cbf.values + 1000, cbf.grid))
+    assert "`plain_ct` column" in prepared(followup=simulated / "scans/sim001/followup.nii.gz")
+    assert "doesn't overlap" in prepared(infarct=shifted(true("infarct").above(0), 300))
+
+
+def test_a_misplaced_mask_fails_and_a_mirrored_one_is_flagged(prepared, true):
+    lesion = true("infarct").above(0)
+    assert "infarct lies outside the brain" in prepared(infarct=shifted(lesion, -30))
+    assert "drawn core mask lies outside" in prepared(core=shifted(lesion, -30))
+    mirrored = Mask(lesion.values[:, :, ::-1], lesion.grid) & true("brain").above(0)
+    assert "opposite the admission lesion" in " ".join(prepared(infarct=mirrored).record.reasons)
+    assert "drawn lesion is on the right" in " ".join(prepared(core=mirrored).record.reasons)
+
+
+def test_a_failed_alignment_is_out_and_a_given_transform_is_used(prepared, simulated, study, true, tmp_path):
+    scans, plain_ct = simulated / "scans", study["sim001"].folder / "baseline.nii.gz"
+    followup = read_image(scans / "sim001/followup.nii.gz", Notes())
+    mirrored = Image(followup.values[:, :, ::-1], followup.grid)
+    assert "Check the registration" in prepared(plain_ct=plain_ct, followup=mirrored)
+    np.savetxt(tmp_path / "move.txt", study["sim001"].original_infarct()[1].matrix)
+    cells = {name: scans / "sim001" / f"{name}.nii.gz" for name in ("followup", "infarct")}
+    assert dice(prepared(**cells, followup_transform="move.txt").infarct().mask, true("infarct").above(0)) > 0.85
+    assert "covers 0%" in prepared(**cells, followup_transform="identity")
+
+
+def test_where_the_follow_up_doesnt_reach_fate_is_unknown(prepared, true):
+    half = true("cbf").grid.cropped((slice(4), slice(None), slice(None)))
+    followup, infarct = true("brain").resampled_to(half), true("infarct").above(0).resampled_to(half)
+    seen = prepared(followup=followup, infarct=infarct, followup_transform="identity").infarct().seen
+    assert seen.values.any(axis=(1, 2)).tolist() == [True] * 4 + [False] * 4
+
+
+@pytest.mark.parametrize(("matrix", "cause"), [(np.eye(3), "4 x 4"), (np.diag([-1, 1, 1, 1]), "mirrors")])
+def test_a_transform_must_be_one(tmp_path, matrix, cause):
+    np.savetxt(tmp_path / "move.txt", matrix)
+    with pytest.raises(InputError, match=cause):
+        read_transform(tmp_path / "move.txt")
+
+
+def test_the_real_isles_2018_patient_goes_as_far_as_its_maps_allow(public_data, tmp_path):
+    (patient,) = prepare_study(public_data / "isles2018", tmp_path / "study").study
+    assert patient.volumes["infarct_ml"] == pytest.approx(11.5, abs=0.1)
+    assert (patient.volumes["core_ml"], set(patient.maps().off_scale)) == (None, {"cbf", "cbv"})
+    assert "lack Tmax" in " ".join(patient.record.notes)
+    with pytest.raises(InputError, match="MTT and Tmax are needed"):
+        patient.maps().require("cbf", "cbv", "mtt", "tmax")
+
+
+def test_a_real_patient_with_diffusion_alone_gets_a_core_and_no_penumbra(public_data, table, tmp_path):
+    files = {
+        name: public_data / f"isles2022/sub-strokecase0009_ses-0001_{name}.nii.gz" for name in ("dwi", "adc", "msk")
+    }
+    (patient,) = prepare_study(table({"patient": "a", **files}), tmp_path / "study").study
+    masks = patient.masks()
+    assert dice(masks.core, read_mask(files["msk"], patient.grid, Notes())) > 0.3
+    assert masks.penumbra is None
+    assert 650 < np.median(patient.adc().values_in(patient.anatomy().parenchyma)) < 1000
+    with pytest.raises(InputError, match="no perfusion scan or maps"):
+        patient.maps()
+
+
+def test_the_real_mri_patient_is_refused_until_its_voxel_size_is_written_in(public_data, table, tmp_path):
+    names = {"mtt": "MTT_t0", "ttp": "TTP_t0", "core": "MASK_DWI_t0", "infarct": "MASK_T2_FLAIR_t2"}
+    files = {column: public_data / "mri-with-follow-up" / f"{name}.nii" for column, name in names.items()}
+    assert "no voxel size" in prepare_study(table({"patient": "a", **files}), tmp_path / "study").failures["a"]
+
+    volumes = {column: nibabel.load(path).get_fdata()[..., 0] for column, path in files.items()}
+    volumes["brain"] = nibabel.load(public_data / "mri-with-follow-up/DWI_t0.nii").get_fdata()[..., 0] > 60
+    for column, values in volumes.items():
+        nibabel.Nifti1Image(values.astype("f4"), np.diag([1.875, 1.875, 6, 1])).to_filename(tmp_path / f"{column}.nii")
+    row = {"patient": "a"} | {column: f"{column}.nii" for column in volumes}
+    (patient,) = prepare_study(table(row), tmp_path / "study").study
+    for column in ("core", "infarct"):
+        assert patient.volumes[f"{column}_ml"] == pytest.approx(
+            (volumes[column] > 1).sum() * 1.875**2 * 0.006, abs=0.01
+        )
+    assert "lack CBF and Tmax" in " ".join(patient.record.notes)
