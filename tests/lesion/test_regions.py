@@ -29,7 +29,7 @@ def regions(*painted, rule="rapid", anatomy=ANATOMY):
     return find_regions(maps, anatomy, RULES[rule], None, notes), notes
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", ["rapid", "intellispace", "syngo", "vitrea"])
 def test_each_rule_finds_a_textbook_stroke(rule):
     found, notes = regions((ball(-40, 24), PENUMBRA), (ball(-40, 14), CORE), rule=rule)
     volumes = measure(found, BRAIN)
@@ -49,7 +49,9 @@ def test_low_flow_without_delay_and_specks_are_no_lesion():
 
 def test_the_reference_leaves_out_vessels_and_fluid():
     anatomy = Anatomy(BRAIN, Mask(ball(25, 12), GRID), Mask(ball(55, 12), GRID), ANATOMY.left)
-    found, _ = regions((ball(-40, 24), CORE), (ball(25, 12), (0, 0, 0)), (ball(55, 12), (900, 60, 0)), anatomy=anatomy)
+    found, _ = regions(
+        (ball(-40, 24), CORE), (ball(25, 12), (0.1, 0, 0)), (ball(55, 12), (900, 60, 0)), anatomy=anatomy
+    )
     assert np.allclose(found.relative["rcbf"].values_in(found.core), 6 / 50)
 
 

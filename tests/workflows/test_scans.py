@@ -87,6 +87,21 @@ def test_a_scan_that_starts_after_the_bolus_is_flagged(first):
     assert analyse_perfusion(replace(scan, series=late)).quality != "ok"
 
 
+def test_a_scale_that_no_brain_has_is_flagged():
+    scan = simulated(STROKE)[0]
+    start = scan.series.values[:4].mean(axis=0)
+    dim_vessels = start + np.tanh((scan.series.values - start) / 70) * 70
+    reasons = analyse_perfusion(with_values(scan, dim_vessels.astype(np.float32))).summary["reasons"]
+    assert any("CBV comes out at" in reason for reason in reasons)
+
+
+def test_a_mask_that_breaks_off_is_flagged():
+    scan = simulated(STROKE)[0]
+    values = scan.series.values.copy()
+    values[:, 5:] += 90
+    assert "changes abruptly" in " ".join(analyse_perfusion(with_values(scan, values)).summary["reasons"])
+
+
 def test_a_scan_of_air_fails():
     scan = simulated(STROKE)[0]
     result = analyse_perfusion(with_values(scan, np.full_like(scan.series.values, -1000)))

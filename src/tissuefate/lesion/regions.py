@@ -63,17 +63,19 @@ def find_regions(
     notes: Notes,
     *,
     core: Mask | None = None,
+    doubtful: Mask | None = None,
 ) -> Regions:
     """Apply ``rule``. Without a ``side``, it is the one with more tissue of Tmax > 6 s.
 
     A ``core`` from a diffusion scan takes the place of the rule's, and needn't be hypoperfused.
+    ``doubtful`` voxels, whose values come from their neighbours, can join a lesion but not make one.
     """
     parenchyma = anatomy.parenchyma
     room = (anatomy.brain - anatomy.csf) & maps["cbf"].measured()
 
     typical_cbf = np.median(maps["cbf"].values_in(parenchyma)[::7])
     # Partial volume with skull or fluid makes rinds of false delay, so a true lesion must reach further in.
-    deep = room.eroded(2.5, in_plane=True)
+    deep = room.eroded(2.5, in_plane=True) - (doubtful or Mask.empty(room.grid))
     speck_ml = _speck_ml(maps["tmax"], parenchyma, anatomy.left, notes)
     plainly_normal = (maps["cbf"].above(0.6 * typical_cbf) & maps["tmax"].below(4.0)).opened(4.0, in_plane=True)
 

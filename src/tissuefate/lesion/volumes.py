@@ -10,6 +10,17 @@ from .regions import Regions
 
 Verdict = Literal["meets", "does not meet", "borderline", "needs age and NIHSS"]
 
+# How far below and above the reading the true core may lie, as shares of the hypoperfused volume. They follow the
+# limits of agreement on simulated patients, in docs/validation.md and docs/deconvolution.md.
+_CORE_ERROR = {
+    "bsvd": (0.0, 0.16),
+    "osvd": (0.0, 0.16),
+    "ssvd": (0.02, 0.14),
+    "nlr": (0.25, 0.16),
+    "bayes": (0.1, 0.06),
+    "arrival-sensitive": (1.0, 0.3),
+}
+
 
 @dataclass(frozen=True)
 class Volumes:
@@ -46,9 +57,12 @@ def measure(regions: Regions, brain: Mask) -> Volumes:
     )
 
 
-def plausible_core_ml(core_ml: float, hypoperfused_ml: float) -> tuple[float, float]:
-    """Where the true core lies, by the limits of agreement in docs/validation.md. bSVD reads it low."""
-    return max(core_ml - 5.0, 0.0), core_ml + min(10.0 + 0.15 * hypoperfused_ml, hypoperfused_ml)
+def plausible_core_ml(core_ml: float, hypoperfused_ml: float, source: str = "bsvd") -> tuple[float, float]:
+    """Where the true core lies, for a core from a deconvolution method or from ``"diffusion"``."""
+    if source == "diffusion":
+        return max(0.85 * core_ml - 1, 0.0), 1.15 * core_ml + 1
+    less, more = (5.0 + share * hypoperfused_ml for share in _CORE_ERROR[source])
+    return max(core_ml - less, 0.0), min(core_ml + more + 0.15 * core_ml, max(hypoperfused_ml, core_ml))
 
 
 def plausible_hypoperfused_ml(hypoperfused_ml: float) -> tuple[float, float]:
@@ -56,9 +70,13 @@ def plausible_hypoperfused_ml(hypoperfused_ml: float) -> tuple[float, float]:
     return max(hypoperfused_ml - error_ml, 0.0), hypoperfused_ml + error_ml
 
 
-def trial_profiles(core_ml: float, hypoperfused_ml: float, age: float | None, nihss: int | None) -> dict[str, Verdict]:
+def trial_profiles(
+    core_ml: float, hypoperfused_ml: float, age: float | None, nihss: int | None, source: str = "bsvd"
+) -> dict[str, Verdict]:
     """Whether the volumes meet each trial's imaging profile; borderline if the measurement's error could decide it."""
-    corners = list(product(plausible_core_ml(core_ml, hypoperfused_ml), plausible_hypoperfused_ml(hypoperfused_ml)))
+    corners = list(
+        product(plausible_core_ml(core_ml, hypoperfused_ml, source), plausible_hypoperfused_ml(hypoperfused_ml))
+    )
 
     def verdict(meets: Callable[[float, float], bool]) -> Verdict:
         outcomes = {meets(*volumes) for volumes in [(core_ml, hypoperfused_ml), *corners]}

@@ -9,9 +9,10 @@ from ..base.arrays import Array
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..image import Image, Mask, Series
-from .bolus import tissue_curve
 from .curves import Curves, corrected_samples, on_one_clock
 from .motion import Motion
+
+VESSEL = 3.0
 
 
 class NoBrainError(Exception):
@@ -36,6 +37,7 @@ class Concentration:
     mip: Image
     brain: Mask
     csf: Mask
+    vessels: Mask
     doubtful: Mask
     faithful: Mask
     midline: Midline
@@ -106,21 +108,26 @@ def disturbed(image: Image, blending: Image, limit: float) -> Mask:
     return Image(np.abs(np.diff(smooth, 2, axis=0)) * blending.values, image.grid).above(limit)
 
 
-def stepped(curves: Curves, blending: Image) -> Mask:
+def stepped(curves: Curves, tissue: Array, blood: Image, blending: Image) -> Mask:
     """Where a move brought in something that wasn't there before, such as bone from beyond the slab.
 
     Blood washes out, and the vein's curve is the only one that can still be high at the end.
     """
     if not (blending.values > 0).any():
         return Mask.empty(blending.grid)
-    tissue = tissue_curve(curves)
     late = np.zeros(len(tissue), np.float32)
     late[-4:] = 0.25
-    bolus = (tissue / (tissue @ tissue)).astype(np.float32)
-    end, blood = (curves.image(curves.values @ weights).smoothed(1.3, in_plane=True) for weights in (late, bolus))
+    end = curves.image(curves.values @ late).smoothed(1.3, in_plane=True)
     spread = np.subtract(*np.quantile(end.values_in(curves.mask)[::5], [0.84, 0.5]))
     odd = np.abs(end.values - blood.values * (late @ tissue)) - 0.35 * np.abs(blood.values) * tissue.max()
     return Image(odd, end.grid).above(4 * spread + 0.2 * tissue.max()) & blending.above(0)
+
+
+def blood_share(curves: Curves, tissue: Array) -> Image:
+    """How much contrast each voxel takes up, where healthy tissue is 1. Over ``VESSEL`` it is a vessel."""
+    return curves.image(curves.values @ (tissue / (tissue @ tissue + 1e-9)).astype(np.float32)).smoothed(
+        0.9, in_plane=True
+    )
 
 
 def require_brain(brain: Mask) -> Mask:

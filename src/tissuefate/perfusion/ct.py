@@ -7,7 +7,17 @@ from ..anatomy.midline import find_midline
 from ..base.notes import Notes
 from ..image import Mask, Series
 from .bolus import arrival_s, tissue_curve
-from .concentration import Concentration, above_baseline, disturbed, mean_before, require_brain, stepped, still_curves
+from .concentration import (
+    VESSEL,
+    Concentration,
+    above_baseline,
+    blood_share,
+    disturbed,
+    mean_before,
+    require_brain,
+    stepped,
+    still_curves,
+)
 from .motion import estimate_motion
 
 
@@ -20,20 +30,26 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     baseline = mean_before(series, motion, arrival, notes)
     brain = require_brain(given_brain or ct_brain(baseline))
     notes.method("The brain mask was given." if given_brain else "The brain was the soft tissue within the skull.")
-    _check_mask(brain, notes)
+    if not given_brain:
+        _check_mask(brain, notes)
 
     curves = raw.within(brain | also)
     mip = curves.image(curves.highest())
     curves = above_baseline(curves, arrival)
-    near_bone = (brain | also) - brain.eroded(1.9, in_plane=True)
-    moved = disturbed(baseline, blending, 4.0) | stepped(curves, blending).dilated(3.0, in_plane=True)
+    tissue = tissue_curve(curves)
+    blood = blood_share(curves, tissue)
+    near_bone = (brain | also) - brain.eroded(max(1.9, series.grid.spacing_mm[1:].max()), in_plane=True)
+    moved = disturbed(baseline, blending, 4.0) | stepped(curves, tissue, blood, blending).dilated(3.0, in_plane=True)
     # The skull may close in just beyond the slab, where no slice shows it until the head moves.
     rim = (brain - brain.eroded(8.0, in_plane=True)) & blending.above(0.08)
     rim.values[1:-1] = False
     moved |= rim
+    vessels = blood.above(VESSEL) - near_bone - moved
+    # Apart from blood, nothing in the brain is this dense unless bone is mixed in.
+    dense = baseline.within(brain).smoothed(1.5, in_plane=True).above(np.median(baseline.values_in(brain)[::7]) + 18)
     return Concentration(
         curves=curves,
-        tissue=tissue_curve(curves),
+        tissue=tissue,
         unit="HU",
         least=1.0,
         arrival_s=arrival,
@@ -42,7 +58,8 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
         mip=mip,
         brain=brain,
         csf=ct_csf(baseline, brain),
-        doubtful=near_bone | moved,
+        vessels=vessels,
+        doubtful=near_bone | moved | (dense - vessels),
         faithful=brain - near_bone - moved,
         midline=find_midline(baseline, brain),
         motion=motion,

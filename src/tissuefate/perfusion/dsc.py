@@ -11,8 +11,17 @@ from ..base.arrays import Array
 from ..base.notes import Notes
 from ..image import Image, Mask, Series
 from .bolus import arrival_s, shape_of, tissue_curve
-from .concentration import Concentration, above_baseline, disturbed, mean_before, require_brain, stepped, still_curves
-from .curves import Curves
+from .concentration import (
+    VESSEL,
+    Concentration,
+    above_baseline,
+    blood_share,
+    disturbed,
+    mean_before,
+    require_brain,
+    stepped,
+    still_curves,
+)
 from .motion import estimate_motion
 from .vessels import Vessel
 
@@ -50,9 +59,12 @@ def dsc_concentration(
 
     curves = above_baseline(raw.within(brain | also), arrival)
     tissue, mip, midline = tissue_curve(curves), curves.image(curves.highest()), find_midline(baseline, brain)
+    blood = blood_share(curves, tissue)
     typical = float(np.median(baseline.values_in(brain)))
     inner = (brain - baseline.below(0.4 * typical)).eroded(1.01 * series.grid.spacing_mm[1:].max(), in_plane=True)
-    moved = disturbed(baseline, blending, 0.04 * typical) | stepped(curves, blending).dilated(3.0, in_plane=True)
+    moved = disturbed(baseline, blending, 0.04 * typical) | stepped(curves, tissue, blood, blending).dilated(
+        3.0, in_plane=True
+    )
     # Where the signal sinks into the noise, the top of the curve is cut off.
     saturated = Image(baseline.values * np.exp(-echo_s * mip.values), series.grid).below(0.07 * typical)
     return Concentration(
@@ -65,7 +77,8 @@ def dsc_concentration(
         baseline=baseline,
         mip=mip,
         brain=brain,
-        csf=_csf(curves, tissue, baseline.within(brain), midline),
+        csf=_csf(blood, baseline.within(brain), midline),
+        vessels=(blood.above(VESSEL) & inner) - moved,
         doubtful=((brain | also) - inner) | moved,
         faithful=inner - moved - saturated,
         midline=midline,
@@ -138,15 +151,11 @@ def _unsteady_frames(signal: Array) -> int:
     return count
 
 
-def _csf(curves: Curves, tissue: Array, baseline: Image, midline: Midline) -> Mask:
+def _csf(blood: Image, baseline: Image, midline: Midline) -> Mask:
     """What takes up no contrast, and is either brighter than the brain around it or alike on both sides."""
-    blood = curves.image(curves.values @ (tissue / (tissue @ tissue)).astype(np.float32))
-    bloodless = blood.smoothed(1.0, in_plane=True).below(0.35)
-    coarse = baseline.binned(baseline.grid.factors_for(4.0, 4.0)).smoothed(25.0).values
-    shading = Image(
-        np.nan_to_num(coarse, nan=float(np.nanmedian(coarse))),
-        baseline.grid.binned(baseline.grid.factors_for(4.0, 4.0)),
-    )
+    bloodless = blood.below(0.35)
+    coarse = baseline.binned(baseline.grid.factors_for(4.0, 4.0)).smoothed(25.0)
+    shading = Image(np.nan_to_num(coarse.values, nan=float(np.nanmedian(coarse.values))), coarse.grid)
     bright = Image(baseline.values / shading.resampled_to(baseline.grid).values, baseline.grid).above(1.2)
     paired = bloodless.resampled_to(bloodless.grid, midline.mirror()).dilated(4.0)
     return bloodless & (bright | paired)

@@ -47,7 +47,10 @@ def fit_maps(
     ttp = refined_peak(curves.values)[1]
     # Where no bolus stands out from the noise, all we know is that it hadn't come by the end of the scan.
     expected = fitted.cbf / (6000 * HAEMATOCRIT_OVER_DENSITY) * 5.0 * np.linalg.norm(vessels.aif)
-    absent = (expected < 2.5 * denoised.noise) & (fitted.cbf < 0.3 * np.median(fitted.cbf[::10]))
+    relative = fitted.cbf / np.median(fitted.cbf[::10])
+    absent = ((expected < 2.5 * denoised.noise) | (fitted.tmax < -4)) & (relative < 0.3)
+    # Next to no flow, yet on time: that is the neighbours' bolus, blurred in.
+    absent |= (relative < 0.12) & (fitted.tmax < 6)
     latest_s = curves.times_s[-1] - curves.times_s[vessels.aif.argmax()]
     fluid = curves.rows(csf)
     times = [fitted.mtt.clip(0), np.where(absent, latest_s, fitted.tmax), np.where(absent, curves.times_s[-1], ttp)]

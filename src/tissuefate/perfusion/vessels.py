@@ -9,6 +9,7 @@ from ..base.notes import Notes
 from ..image import Image, Mask
 from .bolus import Shape, shape_of
 from .curves import Curves
+from .deconvolution import HAEMATOCRIT_OVER_DENSITY
 
 _CLUSTER_MM = 2.0
 _CANDIDATES = 40
@@ -101,14 +102,20 @@ def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Ar
     blood = np.clip(artery.curve[until].sum() / vein.curve.sum(), 0.02, 1)
     # What isn't blood in the artery's voxels is tissue or CSF, whose later curve would make a dim artery look late.
     pure = artery.curve - 0.4 * (1 - blood) * tissue
+    pure[: np.flatnonzero(pure[: pure.argmax()] <= 0).max(initial=-1) + 1] = 0
     notes.method("The input was scaled to the area under a vein's curve, against partial volume.")
     return Vessels(artery, vein, pure * artery.curve[until].sum() / (blood * pure[until].sum()))
 
 
-def vessel_mask(curves: Curves, tissue: Array) -> Mask:
-    """Voxels that hold several times the blood of ordinary tissue."""
-    blood = curves.image(curves.values @ (tissue / (tissue @ tissue)).astype(np.float32))
-    return blood.smoothed(0.9, in_plane=True).above(3.0)
+def check_scale(vessels: Vessels, tissue: Array, notes: Notes) -> None:
+    """Healthy brain holds 2 to 5 mL of blood in 100 mL. Far from that, no vessel showed pure blood."""
+    cbv = 100 * HAEMATOCRIT_OVER_DENSITY * tissue.sum() / vessels.aif.sum()
+    if not 1 <= cbv <= 6.5:
+        notes.add(
+            f"Healthy tissue's CBV comes out at {cbv:.1f} mL/100 mL, so absolute CBF and CBV are unreliable. "
+            "Relative values and times don't depend on that scale.",
+            "review",
+        )
 
 
 def _clusters(curves: Curves, template: Array, allowed: Image) -> list[_Cluster]:

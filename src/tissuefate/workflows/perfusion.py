@@ -22,7 +22,7 @@ from ..perfusion.ct import ct_concentration
 from ..perfusion.denoise import denoise
 from ..perfusion.dsc import artery_prior, dsc_concentration, in_blood
 from ..perfusion.maps import fit_maps
-from ..perfusion.vessels import Vessels, find_artery, find_vein, pair_vessels, vessel_mask
+from ..perfusion.vessels import Vessels, check_scale, find_artery, find_vein, pair_vessels
 from .given import Given
 from .mismatch import align_diffusion, read_core
 from .result import PerfusionResult
@@ -122,7 +122,7 @@ def _analyse(scan: Scan, settings: Settings, notes: Notes, progress: Progress) -
     curves, doubtful = contrast.curves, contrast.doubtful
     diffusion = align_diffusion(own_core, contrast.baseline, contrast.brain, notes) if own_core else None
     csf = contrast.csf | diffusion.csf if diffusion else contrast.csf
-    anatomy = Anatomy(contrast.brain, csf, Mask.empty(series.grid), contrast.midline.left(series.grid))
+    anatomy = Anatomy(contrast.brain, csf, contrast.vessels, contrast.midline.left(series.grid))
     result = replace(result, contrast=contrast, anatomy=anatomy, diffusion=diffusion)
     if not check_bolus(contrast.tissue, curves.times_s, contrast.least, contrast.unit, notes):
         return result
@@ -130,7 +130,6 @@ def _analyse(scan: Scan, settings: Settings, notes: Notes, progress: Progress) -
     progress("Finding the artery and the vein")
     if (vessels := _vessels(scan, contrast, given, settings, notes)) is None:
         return result
-    anatomy = replace(anatomy, vessels=vessel_mask(curves, contrast.tissue) - doubtful)
 
     progress("Denoising and deconvolving")
     denoised = denoise(curves, [csf - doubtful, anatomy.vessels], doubtful, notes)
@@ -138,10 +137,12 @@ def _analyse(scan: Scan, settings: Settings, notes: Notes, progress: Progress) -
 
     progress("Finding core and penumbra")
     core = diffusion.core if diffusion else None
-    regions = find_regions(maps.by_name(), anatomy, RULES[settings.rule], settings.side, notes, core=core)
-    return replace(
-        result, anatomy=anatomy, vessels=vessels, maps=maps, regions=None if notes.quality == "failed" else regions
+    if settings.method == "arrival-sensitive" and settings.rule != "intellispace":
+        notes.add("This method reads delay as low flow, which only --rule intellispace allows for.", "review")
+    regions = find_regions(
+        maps.by_name(), anatomy, RULES[settings.rule], settings.side, notes, core=core, doubtful=doubtful
     )
+    return replace(result, vessels=vessels, maps=maps, regions=None if notes.quality == "failed" else regions)
 
 
 def _vessels(scan: Scan, contrast: Concentration, given: Given, settings: Settings, notes: Notes) -> Vessels | None:
@@ -155,4 +156,7 @@ def _vessels(scan: Scan, contrast: Concentration, given: Given, settings: Settin
     vein = find_vein(curves, artery, anywhere)
     if is_mr and not given.artery_curve:
         artery, vein = in_blood(artery, vein, contrast, scan.field_strength_t, settings.concentration, notes)
-    return pair_vessels(artery, vein, contrast.tissue, curves.times_s, notes)
+    vessels = pair_vessels(artery, vein, contrast.tissue, curves.times_s, notes)
+    if not is_mr:
+        check_scale(vessels, contrast.tissue, notes)
+    return vessels

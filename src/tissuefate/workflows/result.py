@@ -138,6 +138,7 @@ class PerfusionResult:
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         volumes, settings, contrast = self.volumes, self.settings, self.contrast
+        source = "diffusion" if self.diffusion else settings.method
         summary = {
             "format": FORMAT,
             "use": "For research only; not a medical device.",
@@ -146,9 +147,9 @@ class PerfusionResult:
             **(asdict(volumes) if volumes else dict.fromkeys(field.name for field in fields(Volumes))),
             "core_from": "diffusion" if self.diffusion else "perfusion",
             "core_range_ml": volumes
-            and np.round(plausible_core_ml(volumes.core_ml, volumes.hypoperfused_ml), 1).tolist(),
+            and np.round(plausible_core_ml(volumes.core_ml, volumes.hypoperfused_ml, source), 1).tolist(),
             "trial_profiles": volumes
-            and trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss),
+            and trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss, source),
             "reasons": [note.text for note in self.notes.remarks if note.quality != "ok"],
             "notes": [note.text for note in self.notes.remarks],
             "scan": self.acquisition,
