@@ -36,3 +36,8 @@ class Notes:
         """The worst verdict so far."""
         verdicts = {note.quality for note in self.remarks}
         return "failed" if "failed" in verdicts else "review" if "review" in verdicts else "ok"
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the verdict isn't ``ok``."""
+        return [note.text for note in self.remarks if note.quality != "ok"]

@@ -1,7 +1,7 @@
 """What the commands print."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +25,18 @@ def stage_printer() -> Callable[[str], None]:
 
 
 def finish(summary: Mapping[str, Any], folder: Path) -> None:
-    """Print a patient's answer and the report's path. Exit with status 3 if quality control failed."""
+    """Print a patient's answer and verdict, and the report's path."""
     if summary["quality"] != "failed":
         volumes = (f"{name} {summary[f'{name}_ml']:.0f} mL" for name in ("core", "penumbra", "hypoperfused"))
         typer.secho(f"Side: {summary['side'] or 'none'}; {', '.join(volumes)}", bold=True)
-    colour = {"ok": "green", "review": "yellow", "failed": "red"}[summary["quality"]]
-    typer.secho(f"Quality: {summary['quality']}", fg=colour)
-    for reason in summary["reasons"]:
-        typer.echo(f"  - {reason}")
-    typer.echo((folder / "report.html").resolve())
-    if summary["quality"] == "failed":
+    conclude(summary["quality"], summary["notes"], folder / "report.html")
+
+
+def conclude(quality: str, notes: Iterable[str], look_at: Path) -> None:
+    """Print the verdict, the notes and the file to look at. Exit with status 3 if quality control failed."""
+    typer.secho(f"Quality: {quality}", fg={"ok": "green", "review": "yellow", "failed": "red"}[quality])
+    for note in notes:
+        typer.echo(f"  - {note}")
+    typer.echo(look_at.resolve())
+    if quality == "failed":
         raise typer.Exit(3)

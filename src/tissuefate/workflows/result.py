@@ -1,12 +1,9 @@
 """One patient's result, and the folder that it is saved as."""
 
 import html
-import json
-import platform
 import warnings
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,13 +29,12 @@ from ..report.patient import COLOURS, Viewer, patient_pictures, patient_report
 from .given import Given
 from .mismatch import AlignedDiffusion
 from .settings import Settings
+from .summaries import summary_of, write_summary
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
     from nibabel import Nifti1Image
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,30 +133,7 @@ class PerfusionResult:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
-        volumes, settings, contrast = self.volumes, self.settings, self.contrast
-        source = "diffusion" if self.diffusion else settings.method
-        summary = {
-            "format": FORMAT,
-            "use": "For research only; not a medical device.",
-            "quality": self.quality,
-            "side": self.side,
-            **(asdict(volumes) if volumes else dict.fromkeys(field.name for field in fields(Volumes))),
-            "core_from": "diffusion" if self.diffusion else "perfusion",
-            "core_range_ml": volumes
-            and np.round(plausible_core_ml(volumes.core_ml, volumes.hypoperfused_ml, source), 1).tolist(),
-            "trial_profiles": volumes
-            and trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss, source),
-            "reasons": [note.text for note in self.notes.remarks if note.quality != "ok"],
-            "notes": [note.text for note in self.notes.remarks],
-            "scan": self.acquisition,
-            "arrival_s": contrast and contrast.arrival_s,
-            "motion_mm": contrast and contrast.motion.displacement_mm.round(2).tolist(),
-            "methods": " ".join(self.notes.methods),
-            "settings": settings.saved(self.given.copies),
-            "versions": {"python": platform.python_version()}
-            | {name: version(name) for name in ("tissuefate", "numpy", "scipy", "numba")},
-        }
-        return json.loads(json.dumps(summary, allow_nan=False))
+        return summary_of(self._findings, self.settings.saved(self.given.copies), self.notes)
 
     def report(self, viewer: Viewer = "inlined") -> str:
         """The report, as one page of HTML that needs no network."""
@@ -199,7 +172,7 @@ class PerfusionResult:
 
     def write_into(self, folder: Path, viewer: Viewer = "inlined") -> None:
         """Write the patient's files into a folder that the caller looks after."""
-        (folder / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+        write_summary(folder, self._findings, self.settings.saved(self.given.copies), self.notes)
         jobs = [partial(self._write_report, folder, viewer), partial(self._write_extras, folder)]
         jobs += [partial(self._write_part, name, folder) for name in self.parts]
         thread_map(lambda job: job(), jobs)
@@ -208,6 +181,22 @@ class PerfusionResult:
         return (
             f'<iframe srcdoc="{html.escape(self.report(None))}" style="width: 100%; height: 760px; border: 0"></iframe>'
         )
+
+    @property
+    def _findings(self) -> dict[str, Any]:
+        findings: dict[str, Any] = {"side": self.side, "core_from": "diffusion" if self.diffusion else "perfusion"}
+        findings |= dict.fromkeys([*(field.name for field in fields(Volumes)), "core_range_ml", "trial_profiles"])
+        if volumes := self.volumes:
+            pair, settings = (volumes.core_ml, volumes.hypoperfused_ml), self.settings
+            source = "diffusion" if self.diffusion else settings.method
+            findings |= asdict(volumes)
+            findings["core_range_ml"] = np.round(plausible_core_ml(*pair, source), 1).tolist()
+            findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source)
+        return findings | {
+            "scan": self.acquisition,
+            "arrival_s": self.contrast and self.contrast.arrival_s,
+            "motion_mm": self.contrast and self.contrast.motion.displacement_mm.round(2).tolist(),
+        }
 
     @property
     def _drawn(self) -> dict[str, Image | Mask]:

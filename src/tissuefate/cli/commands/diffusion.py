@@ -3,8 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ...base.errors import InputError
-from ..verdict import finish
+from ..terminal import conclude, numbers
 
 
 def command(
@@ -22,15 +21,11 @@ def command(
     """ADC, brain, CSF, core and atlas regions, without a perfusion scan."""
     from ...workflows.diffusion import analyse_diffusion
 
-    try:
-        numbers = None if b_values is None else [float(word) for word in b_values.replace(",", " ").split()]
-    except ValueError as error:
-        raise InputError(f"--b-values: {b_values!r} isn't a list of numbers. Write it as in 0,1000.") from error
     result = analyse_diffusion(
         dwi=dwi or (),
         adc=adc,
         output=output,
-        b_values=numbers,
+        b_values=numbers(b_values, "--b-values"),
         seeds=seeds,
         brain_mask=brain_mask,
         atlas=atlas,
@@ -39,5 +34,5 @@ def command(
         adc_series=adc_series,
     )
     if result.core_ml is not None:
-        print(f"Core {result.core_ml:.1f} mL, side {result.side or 'none'}. Look at {output / 'core.png'}.")
-    finish(result.notes)
+        print(f"Core {result.core_ml:.1f} mL, side {result.side or 'none'}.")
+    conclude(result.notes.quality, (note.text for note in result.notes.remarks), output / "core.png")

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..verdict import finish
+from ..terminal import conclude
 
 
 def command(
@@ -21,5 +21,5 @@ def command(
     result = register_scans(
         moving, fixed, output, mask=mask, model=model, moving_series=moving_series, fixed_series=fixed_series
     )
-    print(f"Score {result.registration.score:.2f}. Look at {output / 'overlay.png'}.")
-    finish(result.notes)
+    print(f"Score {result.registration.score:.2f}.")
+    conclude(result.notes.quality, (note.text for note in result.notes.remarks), output / "overlay.png")
