@@ -64,9 +64,9 @@ def finished(study):
 
 def killed_and_resumed(table, study, seconds, rng):
     moments = []
-    for attempt in range(4):
+    for attempt in range(6):
         run = start("tissuefate", "prepare", table, "-o", study)
-        time.sleep(moment := rng.uniform(0.1, 0.7) * seconds)
+        time.sleep(moment := rng.uniform(0.2, 0.55) * seconds)
         # Half of the kills spare the workers, which must then end by themselves.
         run.kill() if attempt % 2 else kill(run)
         moments.append(f"{moment:.1f} s ({finished(study)} done)")

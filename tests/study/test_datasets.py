@@ -36,6 +36,12 @@ def test_isles_2024_keeps_follow_up_out_of_admission_and_in_the_plain_cts_space(
     assert set(row.files) == {"perfusion", "tmax", "followup", "infarct"}
     assert row.files["followup"].name.endswith("_ncct.nii.gz")
 
+    touch(tmp_path, f"phenotype/{c}/{two}/{c}_{two}_outcome.csv")
+    assert (read_cohort(tmp_path).rows[0].entry.group, "can't be read" in str(read_cohort(tmp_path).notes)) == (
+        None,
+        True,
+    )
+
     row.files["followup"].unlink()
     assert "can't be placed" in read_cohort(tmp_path).rows[0].entry.excluded
 

@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -7,11 +7,14 @@ from tissuefate import InputError
 from tissuefate.base.jobs import Crashed
 from tissuefate.base.notes import Notes
 from tissuefate.image import Grid, Image
-from tissuefate.io.images import read_image
+from tissuefate.io.images import read_image, write_image
+from tissuefate.lesion.overlap import dice
 from tissuefate.simulation.cohort import draw_member
 from tissuefate.simulation.fate import Course, draw_infarct, infarct_probability, null_probability
 from tissuefate.simulation.patient import Truth
 from tissuefate.study import Study
+from tissuefate.workflows.compare_maps import compare_maps
+from tissuefate.workflows.demo_study import DEMO_COHORT, run_study_demo
 from tissuefate.workflows.simulate import CohortPlan, simulate_cohort
 
 
@@ -35,7 +38,7 @@ def test_core_dies_and_penumbra_depends_on_time(truth):
     early, late, never = (infarct_probability(truth, c) for c in (Course(60, 60), Course(400, 60), Course(60, None)))
     penumbra = [probability.values_in(truth.hypoperfused - truth.core).mean() for probability in (early, late, never)]
     assert penumbra == sorted(penumbra)
-    assert penumbra[0] < 0.25 < 0.5 < penumbra[2]
+    assert penumbra[2] > 3 * penumbra[0]
     assert early.values_in(truth.core).mean() > 0.6
     assert never.values_in(~truth.left).max() < 0.02
 
@@ -59,8 +62,12 @@ def test_a_patient_doesnt_depend_on_the_cohorts_size():
 
 
 def test_an_mri_cohort_is_prepared_with_its_core_from_diffusion(tmp_path, cli):
-    size = ("--patients", 1, "--matrix", 96, "--slices", 8, "--followup", "none")
+    size = ("--patients", 1, "--matrix", 96, "--slices", 8, "--followup", "none", "--true-maps")
     assert cli("simulate", "-o", tmp_path / "cohort", "--modality", "mr", "--no-masks", "--null", *size).status == 0
+    # The head lay elsewhere for the diffusion scan, on which the infarct is drawn.
+    for name in ("dwi", "adc", "infarct"):
+        image = read_image(path := tmp_path / f"cohort/scans/sim001/{name}.nii.gz", Notes())
+        write_image(Image(image.values, Grid(image.grid.shape, image.grid.affine + 12 * np.eye(4, k=3))), path)
     assert cli("prepare", tmp_path / "cohort/cohort.csv", "-o", tmp_path / "study").status == 0
     (patient,) = Study.open(tmp_path / "study")
     true_core = read_image(tmp_path / "cohort/truth/sim001/core.nii.gz", Notes()).above(0)
@@ -69,6 +76,15 @@ def test_an_mri_cohort_is_prepared_with_its_core_from_diffusion(tmp_path, cli):
     assert patient.volumes["core_ml"] == pytest.approx((true_core & patient.adc().below(550)).volume_ml, rel=0.05)
     assert patient.volumes["core_ml"] > 0.5 * true_core.volume_ml
     assert np.median(patient.adc().values_in(true_core)) == pytest.approx(450, rel=0.15)
+    true_infarct = read_image(tmp_path / "cohort/truth/sim001/infarct.nii.gz", Notes()).above(0)
+    assert dice(patient.infarct().mask, true_infarct) > 0.9
+    # Both sets of maps would share the core from diffusion, so it says nothing about their agreement.
+    assert [row["region"] for row in compare_maps(tmp_path / "study").tables["volumes"]] == ["hypoperfused"]
+
+
+def test_the_study_demo_writes_its_reports(tmp_path):
+    plan = replace(DEMO_COHORT, patients=1, matrix=96, followup="none")
+    assert all("<strong>1</strong>" in report.read_text() for report in run_study_demo(tmp_path, plan))
 
 
 def test_what_cant_be_simulated_is_refused(tmp_path, monkeypatch):

@@ -89,6 +89,17 @@ def test_imported_maps_can_be_chosen_over_the_scans(prepared, simulated, true):
     assert "has no perfusion scan" in prepared(StudySettings(maps="own"))
 
 
+def test_the_tables_side_isnt_trusted_on_an_image_that_may_be_mirrored(prepared, true, tmp_path, rows_of):
+    for name in ("cbf", "tmax"):
+        file = nibabel.Nifti1Image(true(name).values[:, ::-1].T, None)
+        file.header.set_zooms(true(name).grid.spacing_mm[::-1])
+        file.to_filename(tmp_path / f"bare_{name}.nii")
+    patient = prepared(cbf="bare_cbf.nii", tmax="bare_tmax.nii", side="left")
+    assert patient.volumes["core_ml"] == pytest.approx(true("core").above(0).volume_ml, rel=0.1)
+    assert (patient.masks().healthy.volume_ml > 100, patient.quality) == (True, "ok")
+    assert rows_of(tmp_path / "study/patients.csv")[0]["side"] == ""
+
+
 def test_images_that_dont_fit_the_maps_are_refused(prepared, true, simulated):
     cbf = true("cbf")
     assert "same space" in prepared(tmax=shifted(true("tmax"), 300))
@@ -115,6 +126,8 @@ def test_a_failed_alignment_is_out_and_a_given_transform_is_used(prepared, simul
     np.savetxt(tmp_path / "move.txt", study["sim001"].original_infarct()[1].matrix)
     cells = {name: scans / "sim001" / f"{name}.nii.gz" for name in ("followup", "infarct")}
     assert dice(prepared(**cells, followup_transform="move.txt").infarct().mask, true("infarct").above(0)) > 0.85
+    patient = prepared(followup=cells["followup"], infarct=true("infarct").above(0), followup_transform="move.txt")
+    assert (patient.quality, dice(patient.infarct().mask, true("infarct").above(0))) == ("review", 1)
     assert "covers 0%" in prepared(**cells, followup_transform="identity")
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..base.errors import InputError
 from .tables import plain_name, read_table
 
 Cells = dict[str, str]
@@ -34,17 +35,17 @@ def _relative(folder: Path, files: dict[str, Path | None]) -> Cells:
 
 def _isles_2024(folder: Path) -> DataSet:
     cases = [path for part in ("raw_data", "rawdata", "derivatives") for path in folder.glob(f"{part}/sub-stroke*")]
-    rows = [_isles_2024_case(folder, name) for name in sorted({case.name for case in cases if case.is_dir()})]
     notes = [
         "ISLES'24's DWI and ADC are follow-up images, and aren't used as admission data.",
         "Every ISLES'24 patient is taken as treated by thrombectomy, and grouped by the final TICI grade.",
     ]
+    rows = [_isles_2024_case(folder, name, notes) for name in sorted({case.name for case in cases if case.is_dir()})]
     # ISLES'22 has the same case names, but no perfusion.
     has_perfusion = any(column in row for row in rows for column in ("perfusion", *_MAPS))
     return DataSet("ISLES'24", rows if has_perfusion else [], notes)
 
 
-def _isles_2024_case(folder: Path, case: str) -> Cells:
+def _isles_2024_case(folder: Path, case: str, notes: list[str]) -> Cells:
     files = sorted(path for path in folder.glob(f"*/{case}/**/{case}_*") if path.is_file())
 
     def find(session: int, name: str, ending: str = r"nii(\.gz)?") -> Path | None:
@@ -67,7 +68,9 @@ def _isles_2024_case(folder: Path, case: str) -> Cells:
             row["exclude"] = "Its lesion can't be placed: there is neither a space-ncct perfusion scan nor a plain CT."
     if not any(column in row for column in sources):
         row["exclude"] = "The data set has no perfusion scan or maps for it."
-    before, after = (_phenotype(find(*part, "(csv|xlsx)")) for part in ((1, "demographic_baseline"), (2, "outcome")))
+    before, after = (
+        _phenotype(find(*part, "(csv|xlsx)"), case, notes) for part in ((1, "demographic_baseline"), (2, "outcome"))
+    )
     waits = [_minutes(before.get(name, "")) for name in ("onsettodoor", "doortoimaging")]
     return row | {
         "sex": before.get("sex", ""),
@@ -78,10 +81,14 @@ def _isles_2024_case(folder: Path, case: str) -> Cells:
     }
 
 
-def _phenotype(path: Path | None) -> Cells:
+def _phenotype(path: Path | None, case: str, notes: list[str]) -> Cells:
     if path is None:
         return {}
-    table = read_table(path, any, "the clinical data's names")
+    try:
+        table = read_table(path, any, "the clinical data's names")
+    except InputError:
+        notes.append(f"{case}: a phenotype file can't be read, so its values are unknown.")
+        return {}
     return dict(zip(map(plain_name, table.header), table.rows[0][1], strict=False)) if table.rows else {}
 
 

@@ -90,6 +90,7 @@ def read_cohort(path: str | Path) -> Cohort:
 def _unused_columns(header: list[str]) -> Iterator[str]:
     columns = columns_of(header)
     unused = [heading for heading, column in zip(header, columns, strict=True) if heading and not column]
+    unused = [heading for heading in unused if plain_name(heading) != "notes"]
     absent = [column for column in COLUMNS if column not in columns]
     for heading in unused:
         near = difflib.get_close_matches(plain_name(heading), absent, 1, 0.75)

@@ -56,7 +56,7 @@ def prepare_study(
     enrol(study, Roster(patients=entries, settings=settings.saved(), notes=table.notes))
 
     waiting = [task for task in picked if not task.is_done()]
-    failures = _prepare(waiting, jobs, scheduler, progress) if waiting else {}
+    failures = _prepare(waiting, jobs, scheduler, progress)
     attempted = [task.row.entry.id for task in waiting]
     return Preparation(
         write_index(study),
@@ -67,14 +67,18 @@ def prepare_study(
 
 
 def _prepare(tasks: list[Task], jobs: int | None, scheduler: str | None, progress: Counted) -> dict[str, str]:
-    # The pipeline takes longer to import than a run with nothing to do takes in all.
-    from .preparation.patient import prepare_patient
-
     needs, failures = [task.needs_bytes for task in tasks], {}
     for index, result in run_jobs(
-        prepare_patient, tasks, jobs=jobs, scheduler=scheduler, needs_bytes=needs, progress=progress
+        _prepare_one, tasks, jobs=jobs, scheduler=scheduler, needs_bytes=needs, progress=progress
     ):
-        failure = prepare_patient(tasks[index], _CRASHED) if isinstance(result, Crashed) else result
+        failure = _prepare_one(tasks[index], _CRASHED) if isinstance(result, Crashed) else result
         if failure:
             failures[tasks[index].row.entry.id] = failure
     return failures
+
+
+def _prepare_one(task: Task, failure: str | None = None) -> str | None:
+    # Only workers need the pipeline, which is slow to import.
+    from .preparation.patient import prepare_patient
+
+    return prepare_patient(task, failure)

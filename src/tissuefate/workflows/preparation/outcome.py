@@ -46,8 +46,11 @@ def write_outcome(task: Task, admission: Admission, folder: Path, notes: Notes) 
         if (share := (seen & brain).count / brain.count) < 0.95:
             own.add(f"It covers {share:.0%} of the admission brain.", "failed" if share < 0.2 else "ok")
     if spec and original:
-        # Reading it onto the image that it belongs to refuses a mask that lies elsewhere.
-        if image or facts["aligned_by"] == "its header":
+        if image and original.grid.axial().matches(grid) and not image.grid.axial().matches(grid):
+            own.add("The infarct mask has the admission scan's grid, not the follow-up's, and wasn't moved.", "review")
+            move, facts["aligned_by"] = Transform(np.eye(4), "followup", "admission"), "its header"
+        elif image or facts["aligned_by"] == "its header":
+            # Reading it onto the image that it belongs to refuses a mask that lies elsewhere.
             read_mask(spec, image.grid if image else grid, own)
         infarct = original.resampled_to(grid, move) & seen
         admission.write(folder, {"infarct": infarct, "seen": seen & brain})

@@ -102,7 +102,7 @@ def with_imported(task: Task, scanned: Admission | None, top: Path, place: str, 
     fields["side"] = fields["side"] or with_usable_side(task.settings, admission.side_is_known, notes).side
     admission.write_anatomy(top / place)
     admission.write(top / place, parts)
-    write_summary(top / place, fields, task.shared.saved(), notes)
+    write_summary(top / place, fields | ({} if admission.side_is_known else {"side": None}), task.shared.saved(), notes)
     source = {
         "folder": place,
         "maps": list(maps),
