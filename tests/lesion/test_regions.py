@@ -55,6 +55,10 @@ def test_the_reference_leaves_out_vessels_and_fluid():
     assert np.allclose(found.relative["rcbf"].values_in(found.core), 6 / 50)
 
 
+def test_the_fringe_of_a_vein_is_no_lesion():
+    assert not regions((ball(-40, 15), (90, 9, 8)))[0].hypoperfused.count
+
+
 def test_a_ring_of_delay_does_not_swallow_normal_brain():
     found, _ = regions((np.abs(np.hypot(X + 38, Y) - 28) < 6, PENUMBRA))
     assert not found.hypoperfused.values[ball(-38, 15)].any()

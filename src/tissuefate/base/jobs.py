@@ -142,7 +142,7 @@ def _on_dask(
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'tissuefate[cluster]'") from error
+        raise InputError("--scheduler needs Dask. In tissuefate's folder, run: pip install '.[cluster]'") from error
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -76,6 +76,8 @@ def find_regions(
     typical_cbf = np.median(maps["cbf"].values_in(parenchyma)[::7])
     # Partial volume with skull or fluid makes rinds of false delay, so a true lesion must reach further in.
     deep = room.eroded(2.5, in_plane=True) - (doubtful or Mask.empty(room.grid))
+    # Nor is it made of what is late but has plenty of flow, which is the fringe of a vein.
+    deep -= maps["cbf"].above(1.2 * typical_cbf)
     speck_ml = _speck_ml(maps["tmax"], parenchyma, anatomy.left, notes)
     plainly_normal = (maps["cbf"].above(0.6 * typical_cbf) & maps["tmax"].below(4.0)).opened(4.0, in_plane=True)
 
@@ -88,6 +90,8 @@ def find_regions(
 
     late = whole(maps["tmax"].above(6.0))
     side = side or _affected_side(late | core if core else late, anatomy, notes)
+    if side is None and speck_ml > 5:
+        notes.add(f"No lesion was found, but noise could hide one of up to {speck_ml:.0f} mL.", "review")
     reference = (anatomy.opposite(side) & parenchyma) - maps["tmax"].above(6.0)
     if reference.volume_ml < 0.1 * parenchyma.volume_ml:
         notes.add("Too little of the opposite hemisphere has normal timing to serve as the reference.", "failed")

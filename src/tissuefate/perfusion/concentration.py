@@ -23,8 +23,8 @@ class NoBrainError(Exception):
 class Concentration:
     """Curves that start from 0, in ``unit``, with the anatomy behind them. ``tissue`` is healthy tissue's mean curve.
 
-    ``doubtful`` voxels are those that motion may have disturbed, and ``faithful`` those in which a vessel's curve can
-    be trusted. ``least`` is the lowest tissue curve that counts as a bolus. ``echo_time_s`` is None for CT.
+    ``doubtful`` voxels are those that motion may have disturbed. A vessel's curve can be trusted in ``for_artery`` or
+    ``for_vein``. ``least`` is the lowest tissue curve that counts as a bolus. ``echo_time_s`` is None for CT.
     """
 
     curves: Curves
@@ -39,7 +39,8 @@ class Concentration:
     csf: Mask
     vessels: Mask
     doubtful: Mask
-    faithful: Mask
+    for_artery: Mask
+    for_vein: Mask
     midline: Midline
     motion: Motion
 

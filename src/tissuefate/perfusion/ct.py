@@ -39,11 +39,11 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     tissue = tissue_curve(curves)
     blood = blood_share(curves, tissue)
     near_bone = (brain | also) - brain.eroded(max(1.9, series.grid.spacing_mm[1:].max()), in_plane=True)
-    moved = disturbed(baseline, blending, 4.0) | stepped(curves, tissue, blood, blending).dilated(3.0, in_plane=True)
+    steps = stepped(curves, tissue, blood, blending).dilated(3.0, in_plane=True)
     # The skull may close in just beyond the slab, where no slice shows it until the head moves.
     rim = (brain - brain.eroded(8.0, in_plane=True)) & blending.above(0.08)
     rim.values[1:-1] = False
-    moved |= rim
+    moved = disturbed(baseline, blending, 4.0) | steps | rim
     vessels = blood.above(VESSEL) - near_bone - moved
     # Apart from blood, nothing in the brain is this dense unless bone is mixed in.
     dense = baseline.within(brain).smoothed(1.5, in_plane=True).above(np.median(baseline.values_in(brain)[::7]) + 18)
@@ -60,7 +60,9 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
         csf=ct_csf(baseline, brain),
         vessels=vessels,
         doubtful=near_bone | moved | (dense - vessels),
-        faithful=brain - near_bone - moved,
+        for_artery=brain - near_bone - moved,
+        # The sinuses lie against the skull, and are bright enough to bear more.
+        for_vein=brain - near_bone - steps - disturbed(baseline, blending, 40.0),
         midline=find_midline(baseline, brain),
         motion=motion,
     )

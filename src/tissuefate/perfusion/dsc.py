@@ -80,7 +80,8 @@ def dsc_concentration(
         csf=_csf(blood, baseline.within(brain), midline),
         vessels=(blood.above(VESSEL) & inner) - moved,
         doubtful=((brain | also) - inner) | moved,
-        faithful=inner - moved - saturated,
+        for_artery=inner - moved - saturated,
+        for_vein=inner - moved - saturated,
         midline=midline,
         motion=motion,
     )
@@ -93,12 +94,12 @@ def artery_prior(contrast: Concentration, notes: Notes) -> Image:
     places = atlas_transform(contrast.baseline, contrast.brain, Notes())(
         np.vstack([_ARTERY_PLACES, _ARTERY_PLACES * [-1, 1, 1]])
     )
-    points = contrast.faithful.points()
+    points = contrast.for_artery.points()
     distance_mm = np.min([np.linalg.norm(points - place, axis=1) for place in places], axis=0)
-    weights = np.zeros(contrast.faithful.grid.shape, np.float32)
-    weights[contrast.faithful.values] = 0.5 + 0.5 * np.exp(-((distance_mm / 12) ** 2) / 2)
+    weights = np.zeros(contrast.for_artery.grid.shape, np.float32)
+    weights[contrast.for_artery.values] = 0.5 + 0.5 * np.exp(-((distance_mm / 12) ** 2) / 2)
     notes.method("The search for the artery favoured the carotid and middle cerebral arteries' places in MNI space.")
-    return Image(weights, contrast.faithful.grid)
+    return Image(weights, contrast.for_artery.grid)
 
 
 def in_blood(

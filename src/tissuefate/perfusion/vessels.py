@@ -51,6 +51,7 @@ def find_artery(curves: Curves, tissue: Array, allowed: Image, notes: Notes) -> 
         for cluster in _clusters(curves, template, allowed)
         if 0.8 <= normal.centre_s - cluster.shape.centre_s <= 12 and cluster.shape.height > 2 * normal.height
     ]
+    found = [cluster for cluster in found if normal.centre_s - cluster.shape.centre_s <= 7] or found
     if not found:
         notes.add(
             "No artery was found in the slab: no bright vessel fills before the tissue. "

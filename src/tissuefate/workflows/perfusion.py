@@ -147,13 +147,13 @@ def _analyse(scan: Scan, settings: Settings, notes: Notes, progress: Progress) -
 
 def _vessels(scan: Scan, contrast: Concentration, given: Given, settings: Settings, notes: Notes) -> Vessels | None:
     curves, is_mr = contrast.curves, scan.modality == "mr"
-    anywhere = Image(contrast.faithful.values, contrast.faithful.grid)
+    for_artery, for_vein = (Image(mask.values, mask.grid) for mask in (contrast.for_artery, contrast.for_vein))
     artery = given.artery(contrast, notes) or find_artery(
-        curves, contrast.tissue, artery_prior(contrast, notes) if is_mr else anywhere, notes
+        curves, contrast.tissue, artery_prior(contrast, notes) if is_mr else for_artery, notes
     )
     if artery is None:
         return None
-    vein = find_vein(curves, artery, anywhere)
+    vein = find_vein(curves, artery, for_vein)
     if is_mr and not given.artery_curve:
         artery, vein = in_blood(artery, vein, contrast, scan.field_strength_t, settings.concentration, notes)
     vessels = pair_vessels(artery, vein, contrast.tissue, curves.times_s, notes)

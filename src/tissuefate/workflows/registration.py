@@ -62,7 +62,7 @@ def register_scans(
     if output is not None:
         check_output(Path(output), "register")
     notes = Notes()
-    moving_image, fixed_image = _read_head(moving, moving_series, notes), _read_head(fixed, fixed_series, notes)
+    moving_image, fixed_image = read_head(moving, moving_series, notes), read_head(fixed, fixed_series, notes)
     drawn = None if mask is None else read_mask(mask, moving_image.grid, notes)
     registration = register(moving_image, fixed_image, model=model)
     notes.method(f"The scans were aligned in 3D by mutual information, with a {model} transform.")
@@ -100,7 +100,7 @@ def carry_mask(mask: Mask, fixed: Image, registration: Registration, notes: Note
     return CarriedMask(mask.resampled_to(fixed.grid, registration.transform), mask.volume_ml, outside_ml)
 
 
-def _read_head(path: str | Path, series: int | None, notes: Notes) -> Image:
+def read_head(path: str | Path, series: int | None, notes: Notes) -> Image:
     try:
         return read_image(path, notes, series=series)
     except InputError:

@@ -12,7 +12,7 @@ from ...image import Image, Mask, Transform
 from ...io.images import read_mask, write_image
 from ...io.transforms import read_transform
 from ...report.overlay import registration_picture
-from ..registration import _read_head
+from ..registration import read_head
 from .admission import Admission
 from .task import Task
 
@@ -26,7 +26,7 @@ def write_outcome(task: Task, admission: Admission, folder: Path, notes: Notes) 
         return None
     # What the readers say is about the follow-up, not about the admission scan.
     own = Notes()
-    image = _read_head(files["followup"], task.row.cells.get("followup_series"), own) if "followup" in files else None
+    image = read_head(files["followup"], task.row.cells.get("followup_series"), own) if "followup" in files else None
     original = read_mask(spec, None, own) if spec else None
     facts: dict[str, Any] = {}
     if "followup_transform" in task.row.cells:
