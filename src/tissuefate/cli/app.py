@@ -1,5 +1,6 @@
 """The ``tissuefate`` program: finds the commands, and turns a refusal into one message and status 2."""
 
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -52,6 +53,7 @@ _add_commands(app, commands)
 def main() -> None:
     # Importing the libraries makes many objects and no garbage, and searching them takes a tenth of a run.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:

@@ -28,7 +28,7 @@ class Curves:
         return region.values[self.mask.values]
 
     def within(self, region: Mask) -> Curves:
-        return Curves(self.values[self.rows(region)], self.mask & region, self.times_s)
+        return Curves(self.values.take(np.flatnonzero(self.rows(region)), axis=0), self.mask & region, self.times_s)
 
     def image(self, per_voxel: Array) -> Image:
         """One number for each curve, put back in its place."""
@@ -67,9 +67,9 @@ def on_one_clock(samples: Array, region: Mask, times_s: Array) -> Curves:
 
     A voxel that was out of the slab for a small part of the bolus is bridged; any other is dropped.
     """
-    gaps = np.isnan(samples.sum(axis=1))
+    gaps = np.isnan(samples @ np.ones(samples.shape[1], np.float32))
     if gaps.any() and not gaps.all():
-        bolus = samples[~gaps][::16].mean(axis=0)
+        bolus = samples[np.flatnonzero(~gaps)[::16]].mean(axis=0)
         importance = np.abs(bolus - bolus[0]) + 0.1 * np.ptp(bolus) + 1e-9
         bridged = np.flatnonzero(gaps)[np.isnan(samples[gaps]) @ importance < 0.15 * importance.sum()]
         samples[bridged] = _bridged(samples[bridged])
@@ -83,7 +83,9 @@ def on_one_clock(samples: Array, region: Mask, times_s: Array) -> Curves:
     def one_slice(number: int) -> None:
         rows = slice(sources[number], sources[number + 1])
         weights = spline_weights(times_s[:, number], clock_s).T.astype(np.float32)
-        np.matmul(samples[rows][~gaps[rows]], weights, out=values[targets[number] : targets[number + 1]])
+        np.matmul(
+            samples[rows].compress(~gaps[rows], axis=0), weights, out=values[targets[number] : targets[number + 1]]
+        )
 
     thread_map(one_slice, range(region.grid.shape[0]))
     return Curves(values, Mask(measured, region.grid), clock_s)

@@ -1,6 +1,8 @@
 """The time-intensity profile similarity (TIPS) filter: neighbours are averaged as far as their curves agree."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -37,39 +39,37 @@ def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> 
     sample = np.flatnonzero(known & (kind == 0))
     sample = sample[:: max(len(sample) // 10_000, 1)]
 
-    grid, numbers = curves.mask.grid, curves.row_numbers()
-    values, spare = curves.values.copy(), np.empty_like(curves.values)
-    noise = np.empty(len(values), np.float32)
+    # Padding the grid once lets a neighbour be found by adding a fixed jump to a voxel's place.
+    neighbourhoods = [_neighbourhood(curves.mask.grid, sigma_mm) for sigma_mm, _ in _PASSES]
+    margin = np.abs(np.vstack([steps for steps, _ in neighbourhoods])).max(axis=0)
+    lenders = np.pad(curves.row_numbers(), np.c_[margin, margin], constant_values=-1)
+    strides, lenders = np.array(lenders.strides) // lenders.itemsize, lenders.ravel()
+    places = np.flatnonzero(lenders >= 0)
+    lenders[places[~known]] = -1
+
+    values, buffers = curves.values, cycle([np.empty_like(curves.values), np.empty_like(curves.values)])
     share_left = np.ones(len(values), np.float32)
-    for sigma_mm, enough in _PASSES:
+
+    def noise_in(values: Array) -> tuple[Array, Array]:
         basis, spread = _components(values[sample])
+        return basis, share_left * np.float32(spread / np.sqrt(np.mean(share_left[sample] ** 2)))
+
+    for (sigma_mm, enough), (steps, weights) in zip(_PASSES, neighbourhoods, strict=True):
+        basis, noise = noise_in(values)
         guide = values @ basis
-        noise[:] = spread * share_left / np.sqrt(np.mean(share_left[sample] ** 2))
-        snr = np.sqrt(np.einsum("vk,vk->v", guide[:, :2], guide[:, :2])) / noise
+        snr = np.hypot(guide[:, 0], guide[:, 1]) / noise
+        # Vessels and CSF are narrow, and get only the narrow passes.
         need = np.where(known, np.clip(2 - 2 * snr / (1.5 * enough), 0, 1) * ((kind == 0) | (sigma_mm < 3)), 1)
-        steps, weights = _neighbourhood(grid, sigma_mm)
-        margin = np.abs(steps).max(axis=0)
-        lenders = np.pad(np.where(known[numbers], numbers, -1), np.c_[margin, margin], constant_values=-1)
-        places = np.flatnonzero(np.pad(curves.mask.values, np.c_[margin, margin]))
-        jumps = steps @ (np.array(lenders.strides) // lenders.itemsize)
-        left = np.empty(len(values), np.float32)
-        arguments = (
-            values,
-            guide,
-            noise * np.float32(_TOLERANCE**0.5),
-            kind,
-            known,
-            need.astype(np.float32),
-            lenders.ravel(),
-            places,
-            jumps,
-            weights,
-        )
-        thread_map(lambda part: _tips(part.start, part.stop, *arguments, spare, left), blocks(len(values), 16_384))  # noqa: B023
-        values, spare = spare, values
-        known = known | (left > 0) if sigma_mm < 5 else known
+        result, left = next(buffers), np.empty(len(values), np.float32)
+        voxels = (values, guide, noise * np.float32(_TOLERANCE**0.5), kind, known, need.astype(np.float32))
+        one_block = partial(_tips, *voxels, lenders, places, steps @ strides, weights, result, left)
+        thread_map(one_block, [(part.start, part.stop) for part in blocks(len(values), 16_384)])
+        values = result
         share_left *= np.where(left > 0, left, 1)
-    noise[:] = _components(values[sample])[1] * share_left / np.sqrt(np.mean(share_left[sample] ** 2))
+        if sigma_mm < 5:
+            filled = np.flatnonzero(~known & (left > 0))
+            known[filled], lenders[places[filled]] = True, filled
+    noise = noise_in(values)[1]
     notes.method(
         "Curves were denoised with a time-intensity profile similarity filter (a spatial Gaussian of 3 mm, widened "
         "where the signal was weak), apart from vessels and CSF."
@@ -99,8 +99,6 @@ def _neighbourhood(grid: Grid, sigma_mm: float) -> tuple[Array, Array]:
 
 @kernel
 def _tips(
-    start: int,
-    stop: int,
     values: Array,
     guide: Array,
     noise: Array,
@@ -113,10 +111,12 @@ def _tips(
     weights: Array,
     result: Array,
     left: Array,
+    rows: tuple[int, int],
 ) -> None:
+    """One pass over some rows. ``left`` is the share of each voxel's noise that remains, or 0 if it was skipped."""
     times = values.shape[1]
     total = np.empty(times, np.float32)
-    for row in range(start, stop):
+    for row in range(*rows):
         total[:] = 0
         weight_sum, square_sum = np.float32(0), np.float32(0)
         for tap in range(len(jumps) if need[row] > 0 else 0):
@@ -141,4 +141,5 @@ def _tips(
         scale = share / max(weight_sum, np.float32(1e-20))
         for time in range(times):
             result[row, time] = (np.float32(1) - share) * values[row, time] + scale * total[time]
+        # Neighbours share their noise after the first pass, which limits what averaging them gains.
         left[row] = max(1 - share + share * np.sqrt(square_sum) / weight_sum, 0.45) if weight_sum > 0 else 0

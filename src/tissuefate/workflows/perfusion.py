@@ -10,6 +10,7 @@ from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.output import check_output
+from ..diffusion.maps import DiffusionMaps
 from ..image import Image, Mask
 from ..io.memory import Source, as_files
 from ..io.read import read_scan
@@ -60,7 +61,12 @@ def analyse_perfusion(
         loaded = load_scan(as_file(scan), settings, notes)
         if dicom:
             require_headers(loaded.headers)
-        result = _analyse(loaded, settings, notes, progress)
+        result = PerfusionResult.of(loaded, settings, Given.read(settings, loaded.series, notes), notes)
+        own_core = read_core(settings, notes) if settings.dwi or settings.adc else None
+    factors = loaded.series.grid.factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM)
+    # This lets go of the full-size frames, which take most of the memory.
+    loaded = replace(loaded, series=loaded.series.binned(factors))
+    result = _analyse(loaded, result.given.binned(factors), own_core, result, progress)
     if output is not None:
         progress("Writing the maps and the report")
         result.save(output, dicom=dicom)
@@ -102,12 +108,11 @@ def _with_sequence(scan: Scan, settings: Settings, notes: Notes) -> Scan:
     )
 
 
-def _analyse(scan: Scan, settings: Settings, notes: Notes, progress: Progress) -> PerfusionResult:
-    result = PerfusionResult.of(scan, settings, Given.read(settings, scan.series, notes), notes)
-    own_core = read_core(settings, notes) if settings.dwi or settings.adc else None
-    factors = scan.series.grid.factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM)
-    series, given = scan.series.binned(factors), result.given.binned(factors)
-
+def _analyse(
+    scan: Scan, given: Given, own_core: DiffusionMaps | None, result: PerfusionResult, progress: Progress
+) -> PerfusionResult:
+    """Fill in ``result`` as far as the scan allows. ``scan`` and ``given`` are on the working grid."""
+    series, settings, notes = scan.series, result.settings, result.notes
     progress("Correcting motion and finding the brain")
     also = given.artery_mask or Mask.empty(series.grid)
     try:
