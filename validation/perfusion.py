@@ -1,6 +1,6 @@
 """The default pipeline on simulated patients: ordinary CT, ordinary MRI, and CT pushed past the ordinary.
 
-Seeds under 6000 were used in development. Give a first seed to try others.
+Seeds under 7000 were used in development. Give a first seed to try others.
 """
 
 import sys
@@ -124,7 +124,7 @@ def hard(seeds):
 
 
 if __name__ == "__main__":
-    first = int(sys.argv[1]) if len(sys.argv) > 1 else 6000
+    first = int(sys.argv[1]) if len(sys.argv) > 1 else 7000
     checks = ordinary(range(first, first + 48)) | sudden_motion(range(first + 100, first + 110))
     checks |= magnetic(range(first + 200, first + 220)) | hard(range(first + 300, first + 400))
     for text, passed in checks.items():

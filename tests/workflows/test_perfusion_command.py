@@ -112,6 +112,13 @@ def test_a_given_curve_rescues_a_scan_without_an_artery(tmp_path):
     assert analyse_perfusion(scan, settings=Settings.from_result(tmp_path / "out")).volumes == result.volumes
 
 
+def test_a_late_artery_is_questioned(tmp_path):
+    write_curves(tmp_path / "aif.csv", {"time": np.arange(52), "HU": np.r_[0, 0, 0, STROKE.bolus.blood()[:490:10]]})
+    reasons = " ".join(analysed(STROKE, aif=tmp_path / "aif.csv").summary["reasons"])
+    assert "Tmax comes out at" in reasons
+    assert "before the tissue" in reasons
+
+
 def test_a_given_side_changes_the_reference_and_is_questioned():
     wrong = analysed(STROKE, side="right")
     assert (wrong.side, wrong.quality) == ("right", "review")

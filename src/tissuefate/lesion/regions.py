@@ -90,7 +90,7 @@ def find_regions(
 
     late = whole(maps["tmax"].above(6.0))
     side = side or _affected_side(late | core if core else late, anatomy, notes)
-    if side is None and speck_ml > 5:
+    if late.volume_ml < _LEAST_LESION_ML and speck_ml > 5:
         notes.add(f"No lesion was found, but noise could hide one of up to {speck_ml:.0f} mL.", "review")
     reference = (anatomy.opposite(side) & parenchyma) - maps["tmax"].above(6.0)
     if reference.volume_ml < 0.1 * parenchyma.volume_ml:
@@ -170,8 +170,9 @@ def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes
     if rule.is_absolute:
         notes.add(f"These are vendor thresholds on our maps: {rule.source}'s absolute values belong to its own scale.")
     if stray_ml > max(10.0, 0.15 * lesion_ml):
+        where = "the healthy side" if regions.side else "a brain with no one affected side"
         notes.add(
-            f"The rule marks {stray_ml:.0f} mL of the healthy side, and the volumes include it. The cause may be "
+            f"The rule marks {stray_ml:.0f} mL of {where}, and the volumes include it. The cause may be "
             "noise, motion, disease on both sides, or thresholds that don't suit these maps.",
             "review",
         )

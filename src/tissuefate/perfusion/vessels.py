@@ -9,7 +9,7 @@ from ..base.notes import Notes
 from ..image import Image, Mask
 from .bolus import Shape, shape_of
 from .curves import Curves
-from .deconvolution import HAEMATOCRIT_OVER_DENSITY
+from .deconvolution import HAEMATOCRIT_OVER_DENSITY, deconvolve
 
 _CLUSTER_MM = 2.0
 _CANDIDATES = 40
@@ -108,10 +108,16 @@ def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Ar
     return Vessels(artery, vein, pure * artery.curve[until].sum() / (blood * pure[until].sum()))
 
 
-def check_scale(vessels: Vessels, tissue: Array, notes: Notes) -> None:
-    """Healthy brain holds 2 to 5 mL of blood in 100 mL. Far from that, no vessel showed pure blood."""
-    cbv = 100 * HAEMATOCRIT_OVER_DENSITY * tissue.sum() / vessels.aif.sum()
-    if not 1 <= cbv <= 6.5:
+def check_input(aif: Array, tissue: Array, times_s: Array, notes: Notes, *, has_scale: bool) -> None:
+    """Judge the input by what it makes of healthy tissue, which has a Tmax of about 2 s and a CBV of 2 to 5 %."""
+    healthy = deconvolve(tissue, aif, times_s, scale=HAEMATOCRIT_OVER_DENSITY)
+    if (tmax_s := float(healthy.tmax)) < 0.9:
+        notes.add(
+            f"Healthy tissue's Tmax comes out at {tmax_s:.1f} s, so the artery is late or noisy, and the lesion may "
+            "read too small. Check where it was taken, or give one with --aif.",
+            "review",
+        )
+    if has_scale and not 1 <= (cbv := float(healthy.cbv)) <= 6.5:
         notes.add(
             f"Healthy tissue's CBV comes out at {cbv:.1f} mL/100 mL, so absolute CBF and CBV are unreliable. "
             "Relative values and times don't depend on that scale.",

@@ -23,7 +23,7 @@ from ..perfusion.ct import ct_concentration
 from ..perfusion.denoise import denoise
 from ..perfusion.dsc import artery_prior, dsc_concentration, in_blood
 from ..perfusion.maps import fit_maps
-from ..perfusion.vessels import Vessels, check_scale, find_artery, find_vein, pair_vessels
+from ..perfusion.vessels import Vessels, check_input, find_artery, find_vein, pair_vessels
 from .given import Given
 from .mismatch import align_diffusion, read_core
 from .result import PerfusionResult
@@ -162,6 +162,5 @@ def _vessels(scan: Scan, contrast: Concentration, given: Given, settings: Settin
     if is_mr and not given.artery_curve:
         artery, vein = in_blood(artery, vein, contrast, scan.field_strength_t, settings.concentration, notes)
     vessels = pair_vessels(artery, vein, contrast.tissue, curves.times_s, notes)
-    if not is_mr:
-        check_scale(vessels, contrast.tissue, notes)
+    check_input(vessels.aif, contrast.tissue, curves.times_s, notes, has_scale=not is_mr)
     return vessels
