@@ -33,7 +33,9 @@ def scan_options(
     method: Annotated[
         str | None, Option(help="bsvd (the default), ssvd, osvd, nlr, bayes or arrival-sensitive.")
     ] = None,
-    rule: Annotated[str | None, Option(help="rapid (the default), intellispace, syngo or vitrea.")] = None,
+    rule: Annotated[
+        str | None, Option(help="rapid (the default), intellispace, syngo, vitrea or peerlings-isp|bsvd|nlr.")
+    ] = None,
     modality: Annotated[str | None, Option(help="ct or mr, if the file doesn't show which.")] = None,
     series: Annotated[int | None, Option(help="The series number, if several could be the scan.")] = None,
     frame_times: Annotated[Path | None, Option(help="A text file with each frame's time in seconds.")] = None,
@@ -75,13 +77,13 @@ def overridden(base: "Settings", **options: Any) -> "Settings":
     return replace(base, **{name: value for name, value in options.items() if value is not None})
 
 
-def with_scan_options(command: Command) -> Command:
-    """Put the options of ``scan_options`` in the place of a command's ``shared`` parameter, which gets their result."""
-    options = inspect.signature(scan_options).parameters
+def with_scan_options(command: Command, source: Callable[..., Any] = scan_options) -> Command:
+    """Put the options of ``source`` in the place of a command's ``shared`` parameter, which gets their result."""
+    options = inspect.signature(source).parameters
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        command(shared=scan_options(**{name: values.pop(name) for name in options}), **values)
+        command(shared=source(**{name: values.pop(name) for name in options}), **values)
 
     parameters = [
         new.replace(kind=new.KEYWORD_ONLY)

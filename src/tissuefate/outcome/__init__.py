@@ -1,1 +1,1 @@
-"""Which tissue will die: voxel features, models and cross-validation."""
+"""Tissue outcome from admission data: voxel features, classifiers, cross-validation and the stored model."""

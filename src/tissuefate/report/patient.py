@@ -12,6 +12,7 @@ from ..image import Image, Mask
 from ..lesion.rules import Rule
 from .charts import line_chart
 from .pages import render
+from .probability import probability_pictures
 from .slices import FLOW, TIME, Colour, Outline, Scale, data_url, montage, spread_slices
 from .viewer import SHARED_SCRIPT, niivue_script, viewer_data
 
@@ -68,6 +69,7 @@ def patient_report(
         s=summary,
         rule=rule,
         pictures=pictures,
+        probabilities=probability_pictures(parts, summary["scan"]["side_is_known"]),
         charts=charts,
         maps=MAPS,
         colours=COLOURS,

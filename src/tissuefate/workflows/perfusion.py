@@ -40,6 +40,7 @@ def analyse_perfusion(
     output: str | Path | None = None,
     settings: Settings | None = None,
     *,
+    model: str | Path | None = None,
     dicom: bool = False,
     affine: Array | None = None,
     progress: Progress = lambda stage: None,
@@ -48,6 +49,7 @@ def analyse_perfusion(
 
     The scan, and any image in ``settings``, may also be a nibabel image, or an array (x, y, z, t) placed by ``affine``.
     With ``output``, the patient's folder is written there, and with ``dicom`` it includes DICOM.
+    A trained ``model`` adds the predicted infarct under each of its groups.
     ``progress`` is told the name of each stage.
     Input that can't be read raises InputError. A scan that fails quality control gives a result without volumes.
     """
@@ -61,12 +63,19 @@ def analyse_perfusion(
         loaded = load_scan(as_file(scan), settings, notes)
         if dicom:
             require_headers(loaded.headers)
+        if model is not None:
+            from .predict import forecast_scan, model_for_scan
+
+            trained = model_for_scan(model, loaded.modality, settings)
         result = PerfusionResult.of(loaded, settings, Given.read(settings, loaded.series, notes), notes)
         own_core = read_core(settings, notes) if settings.dwi or settings.adc else None
     factors = loaded.series.grid.factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM)
     # This lets go of the full-size frames, which take most of the memory.
     loaded = replace(loaded, series=loaded.series.binned(factors))
     result = _analyse(loaded, result.given.binned(factors), own_core, result, progress)
+    if model is not None:
+        progress("Predicting the infarct")
+        result = replace(result, forecast=forecast_scan(trained, result))
     if output is not None:
         progress("Writing the maps and the report")
         result.save(output, dicom=dicom)

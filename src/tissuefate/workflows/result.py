@@ -19,6 +19,7 @@ from ..io.curves import write_curves
 from ..io.images import write_image, write_labels
 from ..io.memory import to_nibabel
 from ..io.scan import Scan, require_headers
+from ..lesion.probability import Probabilities, published_probabilities
 from ..lesion.regions import Anatomy, Regions, Side
 from ..lesion.rules import RULES
 from ..lesion.volumes import Volumes, measure, plausible_core_ml, trial_profiles
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
     from nibabel import Nifti1Image
+
+    from .predict import Forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +59,7 @@ class PerfusionResult:
     vessels: Vessels | None = None
     maps: PerfusionMaps | None = None
     regions: Regions | None = None
+    forecast: "Forecast | None" = None
 
     @classmethod
     def of(cls, scan: Scan, settings: Settings, given: Given, notes: Notes) -> Self:
@@ -94,6 +98,16 @@ class PerfusionResult:
         return measure(self.regions, self._brain) if self.regions else None
 
     @cached_property
+    def probabilities(self) -> Probabilities | None:
+        """P(core) and P(hypoperfused), from the logistic model given or else from published coefficients."""
+        if self.forecast and self.forecast.probabilities:
+            return self.forecast.probabilities
+        if not (self.regions and self.maps and self.anatomy):
+            return None
+        made_with = {"modality": self.acquisition["modality"], "method": self.settings.method}
+        return published_probabilities(self.maps.by_name(), self.anatomy, made_with)
+
+    @cached_property
     def parts(self) -> dict[str, Image | Mask]:
         """Every image and mask that the run reached, by the name of its file."""
         parts: dict[str, Image | Mask] = {}
@@ -106,12 +120,16 @@ class PerfusionResult:
             parts |= self.maps.by_name()
         if self.regions:
             parts |= {name: getattr(self.regions, name) for name in ("core", "penumbra", "hypoperfused")}
+            grid = self.regions.core.grid
+            parts |= self.probabilities.parts if self.probabilities else {}
+            parts |= self.forecast.on(grid) if self.forecast else {}
         return parts
 
     def image(self, name: str) -> Image | Mask:
         """One of ``parts`` on the scan's grid, as it is saved."""
         if (part := self.parts.get(name)) is None:
             raise InputError(f"This result has no {name!r}. It has: {', '.join(self.parts) or 'no images'}.")
+        part = self.forecast.parts.get(name, part) if self.forecast else part
         if isinstance(part, Mask):
             return self._brain if name == "brain" else part.resampled_to(self.grid) & self._brain
         image = part.resampled_to(self.grid, nearest=True)
@@ -193,6 +211,8 @@ class PerfusionResult:
             findings["core_range_ml"] = np.round(plausible_core_ml(*pair, source), 1).tolist()
             findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source)
         return findings | {
+            "probability": self.probabilities and self.probabilities.summary,
+            "outcome": self.forecast and self.forecast.summary,
             "scan": self.acquisition,
             "arrival_s": self.contrast and self.contrast.arrival_s,
             "motion_mm": self.contrast and self.contrast.motion.displacement_mm.round(2).tolist(),

@@ -25,6 +25,7 @@ def command(
     sex: Annotated[str | None, Option(help="F or M.")] = None,
     nihss: Annotated[int | None, Option(help="The stroke scale at admission.")] = None,
     onset_minutes: Annotated[float | None, Option(help="From symptom onset to the scan.")] = None,
+    model: Annotated[Path | None, Option(help="A trained model, to predict the infarct under each group.")] = None,
     dicom: Annotated[bool, Option("--dicom", help="Also write the results as DICOM, under dicom/.")] = False,
 ) -> None:
     """Make maps, core, penumbra and a report for one patient."""
@@ -43,4 +44,4 @@ def command(
         nihss=nihss,
         onset_minutes=onset_minutes,
     )
-    finish(analyse_perfusion(scan, output, chosen, dicom=dicom, progress=progress).summary, output)
+    finish(analyse_perfusion(scan, output, chosen, model=model, dicom=dicom, progress=progress).summary, output)

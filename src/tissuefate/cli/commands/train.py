@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo
+
+from ..options import Exclude, Group, Only, picked
+from ..progress import progress_bar
+from ..recipes import RECIPE_HELP, chosen, with_recipe_options
+from ..terminal import conclude
+
+
+@with_recipe_options
+def command(
+    study: Annotated[Path, Argument(help="A study whose patients have infarct masks.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
+    *,
+    recipe: Annotated[str | None, Option(help=RECIPE_HELP)] = None,
+    shared: dict[str, Any],
+    group: Group = None,
+    only: Only = None,
+    exclude: Exclude = None,
+) -> None:
+    """Fit a model of tissue outcome for each group."""
+    from ...base.notes import Notes
+    from ...workflows.models import train_model
+
+    notes, who = Notes(), picked(group, only, exclude)
+    with progress_bar("Training") as progress:
+        model = train_model(study, output, chosen(recipe, shared), notes=notes, progress=progress, **who)
+    echo(f"Trained {model.recipe.name} for {', '.join(model.groups)} on {len(model.inputs.features)} features.")
+    conclude(notes.quality, (note.text for note in notes.remarks), output / "report.html")

@@ -1,0 +1,174 @@
+"""One patient's admission data on the grid that models work on. Nothing here knows the outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..anatomy.midline import Midline
+from ..base.arrays import Array
+from ..image import Grid, Image, Mask
+from ..image.grid import Triple
+from ..image.morphology import bounding_box
+from ..image.resample import bin_mean
+from ..lesion.regions import Anatomy, Side
+from ..study import StudyPatient
+
+_VOXEL_MM = np.array([4.0, 2.0, 2.0])
+_MARGIN = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What a patient's features depend on besides the patient. It is known before any image is read.
+
+    ``maps`` is ``Maps.settings``, ``core`` says what made the core, and ``regions`` names the atlas's labels.
+    ``has`` lists the images and clinical values that exist, and ``off_scale`` what is wrong with an imported map.
+    """
+
+    maps: dict[str, Any] | None
+    core: str | None
+    regions: dict[int, str]
+    has: frozenset[str]
+    off_scale: dict[str, str]
+
+    @classmethod
+    def of(cls, patient: StudyPatient, rule: str, source: str | None = None, core: str = "computed") -> "Origin":
+        record = patient.record
+        settings = patient.map_settings(source) if source or record.chosen else None
+        stored = record.sources[settings["source"]] if settings else {"maps": [], "off_scale": {}}
+        made_by = None
+        if patient.has("drawn/core") and (core == "drawn" or not patient.has("core")):
+            made_by = "drawing"
+        elif patient.has("core"):
+            made_by = core_origin(patient.has_adc, rule)
+        has = {*stored["maps"], *filter(patient.has, ("adc", "baseline", "regions", "white_matter"))}
+        has |= {name for name, value in patient.clinical.items() if value is not None}
+        return cls(
+            maps=settings,
+            core=made_by,
+            regions={int(label): name for label, name in (record.atlas or {"names": {}})["names"].items()},
+            has=frozenset(has | {"core"} if made_by else has),
+            off_scale=stored["off_scale"],
+        )
+
+
+def core_origin(from_diffusion: bool, rule: str) -> str:
+    return "the ADC" if from_diffusion else f"the rule {rule}"
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """``images`` holds the maps, ADC, baseline, atlas and core that exist, not measured outside the tissue.
+
+    ``tissue`` and ``parenchyma`` give the share of each voxel that is brain without CSF, and without vessels too.
+    """
+
+    images: dict[str, Image]
+    tissue: Image
+    parenchyma: Image
+    midline: Midline
+    side: Side | None
+    clinical: dict[str, Any]
+
+    @classmethod
+    def of(cls, patient: StudyPatient, origin: Origin, source: str | None = None) -> "Case":
+        """A prepared patient, with the maps of ``source``. The arrays are cached in the study."""
+
+        def binned() -> dict[str, Array]:
+            images = dict(patient.maps(source).images) if origin.maps else {}
+            images |= {n: patient.image(n) for n in ("adc", "baseline", "regions", "white_matter") if patient.has(n)}
+            if origin.core:
+                images["core"] = patient.image("drawn/core" if origin.core == "drawing" else "core")
+            return coarsened(images, patient.anatomy())
+
+        arrays = patient.cached(f"case-1 {origin.maps} {origin.core}", binned)
+        return cls.from_arrays(arrays, patient.midline, patient.side, patient.clinical)
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, Array], midline: Midline, side: Side | None, clinical: dict[str, Any]
+    ) -> "Case":
+        """From what ``coarsened`` gave."""
+        slices, rows, columns = arrays["tissue"].shape
+        grid = Grid((slices, rows, columns), arrays["affine"])
+        images = {name: Image(values, grid) for name, values in arrays.items() if name != "affine"}
+        tissue, parenchyma = images.pop("tissue"), images.pop("parenchyma")
+        return cls(images, tissue, parenchyma, midline, side, clinical)
+
+    @property
+    def grid(self) -> Grid:
+        return self.tissue.grid
+
+    @cached_property
+    def inside(self) -> Mask:
+        return self.tissue.above(0.49)
+
+    @cached_property
+    def solid(self) -> Mask:
+        """The voxels that are mostly parenchyma."""
+        return self.parenchyma.above(0.49)
+
+    @cached_property
+    def left(self) -> Mask:
+        return self.midline.left(self.grid)
+
+    @cached_property
+    def affected(self) -> Mask:
+        """The tissue of the affected hemisphere; of both, if admission data show no side."""
+        return self.inside - self._unaffected if self.side else self.inside
+
+    @cached_property
+    def opposite(self) -> Mask:
+        """The parenchyma of the other hemisphere, or of both."""
+        return self.solid & self._unaffected if self.side else self.solid
+
+    @cached_property
+    def core(self) -> Mask:
+        """The core within the affected hemisphere."""
+        return self.images["core"].above(0.49) & self.affected if "core" in self.images else Mask.empty(self.grid)
+
+    @property
+    def _unaffected(self) -> Mask:
+        return self.left if self.side == "right" else ~self.left
+
+
+def coarsened(images: Mapping[str, Image], anatomy: Anatomy) -> dict[str, Array]:
+    """Whole blocks of the scan's voxels, as near as can be to 2 x 2 x 4 mm, cropped to the brain.
+
+    A block takes the mean of its parenchyma, so that a vessel in it doesn't hide low flow.
+    """
+    grid, tissue, parenchyma = anatomy.brain.grid, anatomy.brain - anatomy.csf, anatomy.parenchyma
+    factors = _factors(grid)
+    coarse, masks = grid.binned(factors), {"tissue": tissue, "parenchyma": parenchyma}
+    arrays = {name: bin_mean(mask.values.astype(np.float32), factors) for name, mask in masks.items()}
+    inside, weights = arrays["tissue"] > 0.49, parenchyma.values + np.float32(1e-3) * tissue.values
+    for name, image in images.items():
+        if name == "regions":
+            values = np.nan_to_num(image.resampled_to(coarse, nearest=True).values)
+        else:
+            values = _block_means(image, weights)
+        arrays[name] = np.where(inside, values, np.float32("nan"))
+    box = bounding_box(inside, _MARGIN)
+    return {name: values[box] for name, values in arrays.items()} | {"affine": coarse.cropped(box).affine}
+
+
+def coarse_region(region: Mask, tissue: Mask, grid: Grid) -> Mask:
+    """The voxels of a case's ``grid`` in which most of the tissue belongs to ``region``."""
+    shares = _block_means(Image(region.values, region.grid), tissue.values.astype(np.float32))
+    # Giving every tie to one side would bias the volume, so ties go by turns.
+    ties = 1e-3 * (np.indices(shares.shape).sum(axis=0) % 2 - 0.5)
+    return Mask(shares > 0.5 + ties, region.grid.binned(_factors(region.grid))).resampled_to(grid)
+
+
+def _factors(grid: Grid) -> Triple:
+    slices, rows, columns = np.clip(np.rint(_VOXEL_MM / grid.spacing_mm), 1, grid.shape).astype(int).tolist()
+    return slices, rows, columns
+
+
+def _block_means(image: Image, weights: Array) -> Array:
+    known, factors = np.isfinite(image.values), _factors(image.grid)
+    with np.errstate(invalid="ignore"):
+        return bin_mean(np.where(known, image.values, 0) * weights, factors) / bin_mean(known * weights, factors)

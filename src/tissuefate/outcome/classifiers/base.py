@@ -1,0 +1,83 @@
+"""What every classifier shares."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ...base.arrays import Array, Bools
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A two-class estimator on finite values (voxel, column), with labels 0 and 1.
+
+    ``STATE`` gives the type and the number of axes of each fitted array. The attribute has a trailing underscore.
+    """
+
+    STATE: ClassVar[dict[str, tuple[type, int]]]
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        values, labels = _finite(X), np.asarray(y)
+        if labels.shape != values.shape[:1] or (labels.astype(bool) != labels).any() or labels.all() == labels.any():
+            raise ValueError("y must hold a 0 or a 1 for each row of X, and some of each.")
+        self.n_features_in_, self.classes_ = values.shape[1], np.array([0, 1])
+        self._fit(values, labels.astype(bool), None if sample_weight is None else np.asarray(sample_weight, float))
+        return self
+
+    def risk(self, X: ArrayLike) -> Array:
+        """Each row's score for class 1, from 0 to 1."""
+        check_is_fitted(self)
+        values = _finite(X)
+        if values.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {values.shape[1]} columns, but the fit had {self.n_features_in_}.")
+        return self._risk(values)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        risk = self.risk(X)
+        return np.column_stack([1 - risk, risk])
+
+    def predict(self, X: ArrayLike) -> Array:
+        return (self.risk(X) > 0.5).astype(int)
+
+    def state(self) -> dict[str, Array]:
+        return {name: np.asarray(getattr(self, f"{name}_"), kind) for name, (kind, _) in self.STATE.items()}
+
+    def restore(self, state: Mapping[str, Array], columns: int) -> Self:
+        """Take up what ``state`` gave. ValueError unless it is sound, since compiled code will trust it."""
+        for name, (kind, axes) in self.STATE.items():
+            array = state[name]
+            if array.dtype != kind or array.ndim != axes or not array.size or not np.isfinite(array).all():
+                raise ValueError(f"{name} isn't the array that it should be")
+            setattr(self, f"{name}_", array)
+        self.n_features_in_, self.classes_ = columns, np.array([0, 1])
+        if not self._is_sound():
+            raise ValueError("the classifier's arrays don't fit together")
+        return self
+
+    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
+        raise NotImplementedError
+
+    def _risk(self, values: Array) -> Array:
+        raise NotImplementedError
+
+    def _is_sound(self) -> bool:
+        raise NotImplementedError
+
+
+def standard_scale(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation; 1 for a column that doesn't vary."""
+    mean, spread = np.empty((2, values.shape[1]))
+    for at, column in enumerate(values.T):
+        exact = column.astype(float)
+        mean[at], spread[at] = exact.mean(), exact.std() if np.ptp(exact) else 1.0
+    return mean, spread
+
+
+def _finite(X: ArrayLike) -> Array:
+    values = np.ascontiguousarray(X, np.float32)
+    if values.ndim != 2 or not np.isfinite(values).all():
+        raise ValueError("X must be a table of finite numbers, with a row for each voxel.")
+    return values

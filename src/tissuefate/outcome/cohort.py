@@ -1,0 +1,89 @@
+"""A study as one recipe sees it: who can take part, their examples, and the model of them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..base.jobs import Counted
+from ..base.notes import Notes
+from ..base.parallel import thread_map
+from ..study import Study, StudyPatient
+from .case import Case, Origin
+from .examples import Example, naming
+from .model import FEW_PEOPLE, Model, column_ranges, scan_mark, spacing_spans
+from .prediction import GroupModel
+from .recipes import Recipe
+from .table import Inputs
+from .training import fit_group
+
+Result = TypeVar("Result")
+
+
+def with_outcome(study: Study) -> Study:
+    """The patients who have an infarct mask and, if anyone has a group, a group."""
+    return study.without(lambda patient: None if patient.has_infarct else "No infarct mask.").grouped().or_refuse()
+
+
+def origin_of(patient: StudyPatient, study: Study, recipe: Recipe) -> Origin:
+    return Origin.of(patient, study.settings.get("rule", ""), recipe.maps, recipe.core)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """It holds no image, and can be sent to a worker."""
+
+    study: Study
+    recipe: Recipe
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, study: Study, recipe: Recipe, notes: Notes) -> Self:
+        study = with_outcome(study)
+        origins = {patient.id: origin_of(patient, study, recipe) for patient in study}
+        return cls(study, recipe, Inputs.shared_by(origins, recipe, notes))
+
+    def examples(self, patients: Sequence[StudyPatient]) -> list[Example]:
+        def example(patient: StudyPatient) -> Example:
+            with naming(patient):
+                case = Case.of(patient, origin_of(patient, self.study, self.recipe), self.recipe.maps)
+                return Example.of(patient, self.inputs.table(case, self.recipe), self.recipe)
+
+        return thread_map(example, patients)
+
+    def for_each_group(
+        self, work: Callable[[str, list[StudyPatient]], Result], notes: Notes, progress: Counted = lambda *_: None
+    ) -> dict[str, Result]:
+        """A group that can't be fitted gets a failed note and no result. If none can, InputError gives the reasons."""
+        groups, results, problems = self.study.by_group(), {}, []
+        for name, patients in groups.items():
+            progress(len(results) + len(problems), len(groups))
+            try:
+                results[name] = work(name, patients)
+            except InputError as error:
+                problems.append(f"Group {name}: {error}")
+                notes.add(problems[-1], "failed")
+        progress(len(groups), len(groups))
+        if not results:
+            raise InputError("\n  ".join(problems))
+        if few := [name for name in results if len({patient.person for patient in groups[name]}) < FEW_PEOPLE]:
+            notes.add(f"Under {FEW_PEOPLE} patients are in {', '.join(few)}, so the results there are rough.", "review")
+        return results
+
+    def train(self, notes: Notes, progress: Counted = lambda *_: None) -> Model:
+        columns, spans, ranges, scans = self.inputs.columns, list[Array](), {}, set[str]()
+
+        def fit(name: str, patients: list[StudyPatient]) -> GroupModel:
+            examples = self.examples(patients)
+            model = fit_group(examples, self.recipe, columns)
+            spans.extend(example.table.grid.spacing_mm for example in examples)
+            scans.update(scan_mark(patient.fingerprint) for patient in patients)
+            ranges[name] = column_ranges(examples, columns)
+            return model
+
+        groups = self.for_each_group(fit, notes, progress)
+        # A failure's reason may name a patient, and a model names nobody.
+        kept = [note.text for note in notes.remarks if note.quality != "failed"]
+        kept += [f"Group {name} couldn't be fitted." for name in self.study.by_group() if name not in groups]
+        return Model(self.recipe, self.inputs, groups, spacing_spans(spans), ranges, tuple(sorted(scans)), kept)

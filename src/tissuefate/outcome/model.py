@@ -1,0 +1,99 @@
+"""A trained model: one classifier for each group, and the input that they accept."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..stats.folds import seed_for
+from .case import Case
+from .examples import Example
+from .features import CLINICAL, FEATURES
+from .prediction import GroupModel, Prediction
+from .recipes import Recipe
+from .table import Inputs, Table
+
+RECANALISED, OCCLUDED = ("REC", "IAR", "IVR"), ("OCC", "NR")
+FEW_PEOPLE = 10
+_COARSER, _FAR_COARSER = 1.5, 3.0
+_STRAY_SHARE = 0.05
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """``spacing_mm`` spans the training grids along each axis, and ``ranges`` each group's training columns.
+
+    ``scans`` holds a one-way hash of each training scan's pixels, to tell when a test patient was trained on.
+    """
+
+    recipe: Recipe
+    inputs: Inputs
+    groups: dict[str, GroupModel]
+    spacing_mm: tuple[Span, Span, Span]
+    ranges: dict[str, dict[str, Span]]
+    scans: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def table(self, case: Case) -> Table:
+        """The features of a case whose origin ``inputs.refusal`` has passed."""
+        if self._spacing_ratio(case.grid.spacing_mm) > _FAR_COARSER:
+            raise InputError(f"{self._spacings(case.grid.spacing_mm)} Train a model on scans like this one.")
+        return self.inputs.table(case, self.recipe)
+
+    def predict(self, table: Table) -> dict[str, Prediction]:
+        """What each group's model expects of this patient."""
+        return {name: group.predict(table) for name, group in self.groups.items()}
+
+    def flags(self, table: Table, groups: Sequence[str] | None = None) -> list[str]:
+        """Where this patient lies outside what the groups' models were trained on."""
+        spacing_mm = table.grid.spacing_mm
+        flags = [self._spacings(spacing_mm)] if self._spacing_ratio(spacing_mm) > _COARSER else []
+        for name, column in zip(self.inputs.columns, table.values.T, strict=True):
+            spans = {group: self.ranges[group][name] for group in groups or self.groups}
+            beyond = [
+                f"{group}: {low:.3g} to {high:.3g}"
+                for group, (low, high) in spans.items()
+                if np.mean((column < np.float32(low)) | (column > np.float32(high))) > _STRAY_SHARE
+            ]
+            if beyond and name in FEATURES:
+                value = f"of {column[0]:g}" if name in CLINICAL else f"in over {100 * _STRAY_SHARE:g} % of voxels"
+                flags.append(f"{FEATURES[name].label} {value} is outside the training range ({'; '.join(beyond)}).")
+        return flags
+
+    def _spacing_ratio(self, spacing_mm: Array) -> float:
+        low, high = np.transpose(self.spacing_mm)
+        return float(np.maximum(low / spacing_mm, spacing_mm / high).max())
+
+    def _spacings(self, spacing_mm: Array) -> str:
+        own = " × ".join(f"{mm:.1f}" for mm in spacing_mm[::-1])
+        trained = " × ".join(f"{low:.1f}–{high:.1f}" for low, high in self.spacing_mm[::-1])
+        return f"The model was trained on voxels of {trained} mm, but this scan gives {own} mm."
+
+
+def scan_mark(fingerprint: str | None) -> str:
+    return f"{seed_for(fingerprint or '', 0):016x}"
+
+
+def spacing_spans(spacings_mm: Sequence[Array]) -> tuple[Span, Span, Span]:
+    slices, rows, columns = (_span(axis) for axis in np.transpose(spacings_mm))
+    return slices, rows, columns
+
+
+def column_ranges(examples: Sequence[Example], columns: Sequence[str]) -> dict[str, Span]:
+    ends = np.array([end(example.table.values, axis=0) for example in examples for end in (np.min, np.max)])
+    return {name: _span(column) for name, column in zip(columns, ends.T, strict=True)}
+
+
+def saved_ml(predictions: Mapping[str, Prediction]) -> dict[str, float]:
+    """For each recanalised group, the occluded group's expected infarct minus its own. It may be negative."""
+    occluded = next((predictions[name] for name in OCCLUDED if name in predictions), None)
+    names = [name for name in predictions if name in RECANALISED]
+    return {name: occluded.expected_ml - predictions[name].expected_ml for name in names} if occluded else {}
+
+
+def _span(values: Array) -> Span:
+    return float(values.min()), float(values.max())

@@ -1,0 +1,156 @@
+"""The experiment of Peerlings et al. (2022) on one group and one kind of maps, with the controls that it lacks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from sklearn.metrics import average_precision_score, precision_recall_curve
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..lesion.overlap import dice
+from ..lesion.probability import PUBLISHED, published_for
+from ..stats.agreement import bootstrap_interval
+from ..stats.folds import held_out_third
+from ..stats.paired import paired_t_test
+from ..study import StudyPatient
+from .classifiers import Logistic, Youden
+from .classifiers.single import ROC_STEPS
+from .cohort import Cohort
+from .description import fitted_tables, label
+from .examples import Example, pooled_sample
+from .model import OCCLUDED, RECANALISED
+from .prediction import GroupModel
+from .recipes import RECIPES, Recipe
+from .scoring import Row, by_group, reliability_counts, reliability_rows, with_interval
+from .training import fit_group
+
+THRESHOLD, LOGISTIC, SUBTRACTED = "threshold", "logistic", "threshold, subtracted"
+PROBABILITY = "Probability"
+_RANKS = 400
+
+
+def paper_recipe(maps: str, **options: Any) -> Recipe:
+    """The logistic recipe with nothing tuned: masks are cut at one half."""
+    return replace(RECIPES[LOGISTIC], maps=maps, inner_folds=0, cut="half", cleaning="sphere", **options)
+
+
+def run_group(cohort: Cohort, group: str, patients: Sequence[StudyPatient]) -> dict[str, list[Row]]:
+    """Fit on two thirds of the people, and score the rest on their whole affected hemisphere."""
+    recipe, columns, keys = cohort.recipe, cohort.inputs.columns, {"maps": str(cohort.recipe.maps), "group": group}
+    examples = [replace(e, infarct=e.infarct & e.table.affected) for e in cohort.examples(patients)]
+    is_test = held_out_third([example.person for example in examples], recipe.seed)
+    train, test = ([e for e, held in zip(examples, is_test, strict=True) if held == side] for side in (False, True))
+    cut = fit_group(train, replace(recipe, classifier="threshold", volume="mask"), columns)
+    logistic = fit_group(train, recipe, columns)
+    subtracted = replace(cut, recipe=replace(cut.recipe, volume="mask-difference"))
+    models = {THRESHOLD: cut, LOGISTIC: logistic, SUBTRACTED: subtracted}
+    models |= dict(_controls(train, recipe, columns)) | dict(_published(cohort, group))
+    tables = fitted_tables({group: cut}, cohort.inputs, **keys) | fitted_tables(
+        {group: logistic}, cohort.inputs, **keys
+    )
+    tables["scores"], counts = [], []
+    for name, model in models.items():
+        for example in test:
+            found, true_ml = model.predict(example.table, example.seen), example.infarct.volume_ml
+            counts += [reliability_counts(found.probability, example)] if name == LOGISTIC else []
+            error_ml = found.volume_ml - true_ml
+            tables["scores"].append(
+                {"patient": example.id, "person": example.person, **keys, "recipe": name}
+                | {"dice": dice(found.mask, example.infarct), "predicted_ml": found.volume_ml, "true_ml": true_ml}
+                | {"volume_error_ml": error_ml, "volume_difference_ml": abs(error_ml)}
+            )
+    youden = cast(Youden, cut.classifier)
+    tables["calibration"] = reliability_rows(np.sum(counts, axis=0), **keys)
+    tables["roc"] = [
+        keys | {"score": label(column), "false_positive_rate": x, "sensitivity": y}
+        for column, curve in zip(columns, youden.roc_, strict=True)
+        for x, y in zip(ROC_STEPS, curve, strict=True)
+    ]
+    return tables | _precision_recall(test, logistic, youden.sign_, columns, keys)
+
+
+def volume_summaries(scores: Sequence[Row]) -> dict[str, list[Row]]:
+    """Volume errors, and paired tests against the logistic model, for each kind of maps, each group and all."""
+    errors, tests = [], []
+    for maps in dict.fromkeys(row["maps"] for row in scores):
+        for group, rows in by_group([row for row in scores if row["maps"] == maps]).items():
+            of = {name: [r for r in rows if r["recipe"] == name] for name in dict.fromkeys(r["recipe"] for r in rows)}
+            for name, some in of.items():
+                if len(some) < len(of[LOGISTIC]):
+                    continue
+                keys = {"maps": maps, "group": group, "recipe": name}
+                q1, q3 = np.percentile([row["volume_error_ml"] for row in some], [25, 75])
+                median = with_interval("median_error_ml", np.median, some, "volume_error_ml")
+                absolute = with_interval("median_absolute_error_ml", np.median, some, "volume_difference_ml")
+                errors.append(keys | {"n": len(some), **median, "q1_ml": q1, "q3_ml": q3, **absolute})
+                for kind, column in {"signed": "volume_error_ml", "absolute": "volume_difference_ml"}.items():
+                    theirs, ours = ([row[column] for row in side] for side in (some, of[LOGISTIC]))
+                    test = paired_t_test(theirs, ours, [row["person"] for row in some])
+                    tests += [keys | {"error": kind, **vars(test)}] if name != LOGISTIC else []
+    return {"volume_errors": errors, "paired_tests": tests}
+
+
+def _linear(recipe: Recipe, slopes: Array, intercept: float) -> GroupModel:
+    return GroupModel(
+        recipe, Logistic().restore({"coef": slopes[None], "intercept": np.array([intercept])}, len(slopes))
+    )
+
+
+def _controls(train: Sequence[Example], recipe: Recipe, columns: list[str]) -> Iterator[tuple[str, GroupModel]]:
+    """One-parameter logistic models, on the very sample of the full one."""
+    sample = pooled_sample(train, recipe)
+    for at, column in enumerate(columns):
+        fit = Logistic().fit(sample.values[:, [at]], sample.labels)
+        yield (
+            f"logistic, {label(column)} only",
+            _linear(recipe, np.eye(len(columns))[at] * fit.coef_[0], fit.intercept_[0]),
+        )
+
+
+def _published(cohort: Cohort, group: str) -> Iterator[tuple[str, GroupModel]]:
+    row = published_for(cohort.inputs.maps or {})
+    if row and group in (*RECANALISED, *OCCLUDED) and "tmax" in cohort.inputs.features:
+        paper = PUBLISHED[row]["core" if group in RECANALISED else "hypoperfused"]
+        yield "logistic, published", _linear(cohort.recipe, -np.array(paper[1:]), -paper.intercept)
+
+
+def _precision_recall(
+    test: Sequence[Example], logistic: GroupModel, signs: Array, columns: list[str], keys: Row
+) -> dict[str, list[Row]]:
+    values = np.concatenate([example.table.values[example.judged] for example in test])
+    labels = np.concatenate([example.labels[example.judged] for example in test])
+    if not labels.any():
+        raise InputError("the test third has no infarct, so precision and recall are undefined. Try another --seed.")
+    owner = np.repeat(np.arange(len(test)), [example.judged.sum() for example in test])
+    scores = {PROBABILITY: logistic.classifier.risk(values)}
+    scores |= {label(column): signs[at] * values[:, at] for at, column in enumerate(columns)}
+    curves, areas = [], []
+    for name, score in scores.items():
+        precision, recall, _ = precision_recall_curve(labels, score)
+        at = np.searchsorted(-recall, -ROC_STEPS[1:], "right") - 1
+        curves += [
+            keys | {"score": name, "recall": r, "precision": p} for r, p in zip(recall[at], precision[at], strict=True)
+        ]
+        low, high = _area_interval(score, labels, owner, [example.person for example in test])
+        area = float(average_precision_score(labels, score))
+        areas.append(keys | {"score": name, "area": area, "area_low": low, "area_high": high})
+    return {"precision_recall": curves, "average_precision": areas}
+
+
+def _area_interval(score: Array, labels: Array, owner: Array, people: list[str]) -> tuple[float, float]:
+    """Each patient's voxels are counted into ranks once, so that a bootstrap draw only adds counts."""
+    ranks = np.quantile(-score[labels], np.linspace(0, 1, _RANKS)).searchsorted(-score)
+    counts = np.zeros((2, len(people), _RANKS + 1))
+    np.add.at(counts, (labels.astype(int), owner, ranks), 1)
+
+    def area(rows: Array) -> float:
+        alive, dead = counts[:, rows].sum(axis=1)
+        return (
+            float(dead @ (dead.cumsum() / np.maximum((alive + dead).cumsum(), 1)) / dead.sum())
+            if dead.any()
+            else np.nan
+        )
+
+    return bootstrap_interval(area, people)

@@ -1,0 +1,95 @@
+"""Named sets of classifier, features, normalisation, sampling and post-processing."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from ..base.errors import InputError
+from ..lesion.probability import PARAMETERS
+from .features import CONTEXT, FEATURES, WINDER, Normalisation
+
+DEFAULT = "boosted"
+_RANGES = {"trees": (1, 2000), "neighbours": (1, 5000), "seed": (0, 10**9), "inner_folds": (0, 20)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a model is made. docs/outcome.md describes each field.
+
+    ``features`` are all required, unless ``optional``: then those that every patient has are used.
+    """
+
+    name: str
+    classifier: Literal["threshold", "single", "logistic", "glm", "knn", "forest", "boosted"]
+    features: tuple[str, ...]
+    optional: bool = False
+    normalisation: Normalisation = "none"
+    sampling: Literal["slices", "all", "balanced", "weighted"] = "balanced"
+    trim: Literal["auto", "always", "never"] = "never"
+    cleaning: Literal["sphere", "closing", "none"] = "closing"
+    cut: Literal["half", "dice", "expected-dice"] = "dice"
+    volume: Literal["mask", "expected", "difference", "mask-difference"] = "mask"
+    calibrated: bool = True
+    core: Literal["computed", "drawn"] = "computed"
+    maps: str | None = None
+    inner_folds: int = 3
+    trees: int = 100
+    neighbours: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(dict.fromkeys(self.features)))
+        for name, allowed in _CHOICES.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        for name, (low, high) in _RANGES.items():
+            if not low <= (number := getattr(self, name)) <= high:
+                raise InputError(f"--{name.replace('_', '-')}: {number} is out of range. Give {low} to {high}.")
+        if unknown := [name for name in self.features or [""] if name not in FEATURES]:
+            raise InputError(f"--features: {unknown[0]!r} is unknown. Choose from: {', '.join(FEATURES)}.")
+        if self.classifier == "single" and (len(self.features) > 1 or not FEATURES[self.features[0]].direction):
+            raise InputError("--classifier single takes one map. Name it with --features, as in --features tmax.")
+        if self.classifier == "threshold" and "region" in self.features:
+            raise InputError("--classifier threshold can't cut the region. Name the maps with --features.")
+        if self.cleaning == "sphere" and self.cut == "dice":
+            raise InputError("--cleaning sphere can't be swept for Dice. Add --cut half, or choose closing or none.")
+
+    @property
+    def both_sides(self) -> bool:
+        """Whether the opposite hemisphere is scored too, for subtraction."""
+        return self.volume.endswith("difference")
+
+
+_CHOICES = {name: get_args(hint) for name, hint in get_type_hints(Recipe).items() if get_origin(hint) is Literal}
+_PEERLINGS: dict[str, Any] = {"features": PARAMETERS, "sampling": "slices", "trim": "auto", "calibrated": False}
+_WINDER: dict[str, Any] = {"features": WINDER, "optional": True, "normalisation": "hemisphere"}
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe(name="threshold", classifier="threshold", cleaning="sphere", cut="half", **_PEERLINGS),
+        Recipe(name="logistic", classifier="logistic", volume="difference", **_PEERLINGS),
+        Recipe(name="glm", classifier="glm", **_WINDER),
+        Recipe(name="knn", classifier="knn", **_WINDER),
+        Recipe(name="forest", classifier="forest", **_WINDER),
+        Recipe(
+            name="boosted",
+            classifier="boosted",
+            features=CONTEXT,
+            optional=True,
+            normalisation="hemisphere",
+            sampling="weighted",
+            cut="expected-dice",
+            volume="expected",
+        ),
+    )
+}
+
+
+def choose_recipe(recipe: str | Recipe | None = None, **options: Any) -> Recipe:
+    """A recipe by name, with each option that isn't None in the place of its own choice."""
+    if not isinstance(recipe, Recipe):
+        if (recipe := recipe or DEFAULT) not in RECIPES:
+            raise InputError(f"--recipe: {recipe!r} is unknown. Choose from: {', '.join(RECIPES)}.")
+        recipe = RECIPES[recipe]
+    given = {name: value for name, value in options.items() if value is not None}
+    return replace(recipe, **({"optional": False} if "features" in given else {}) | given)

@@ -1,0 +1,76 @@
+"""From scores to a cleaned mask, at all 101 thresholds at once.
+
+Closing and the removal of small pieces commute with thresholding. So they are done once, in grey scale, on the
+number of thresholds that each voxel passes.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from ..base.arrays import Array
+from ..base.parallel import kernel
+from ..image import Image, Mask
+
+THRESHOLDS = np.arange(101) / 100
+# On the 2 x 2 x 5 mm voxels of a diffusion scan, these are a 3 x 3 x 3 box and ten voxels.
+CLOSING_MM, SMALLEST_ML = np.array([5.5, 2.0, 2.0]), 0.2
+
+
+def levels(scores: Image, room: Mask, *, cleaned: bool = True) -> Array:
+    """``levels > i`` is ``scores > THRESHOLDS[i]``, closed, kept within ``room``, and without small pieces."""
+    passed = np.zeros(room.grid.shape, np.uint8)
+    passed[room.values] = THRESHOLDS.astype(np.float32).searchsorted(np.nan_to_num(scores.values[room.values]))
+    if not cleaned:
+        return passed
+    box = 2 * np.maximum(np.rint(CLOSING_MM / room.grid.spacing_mm), [0, 1, 1]).astype(int) + 1
+    closed = ndimage.grey_closing(passed, box, mode="nearest") * room.values
+    padded = np.pad(closed, 1)
+    flat, least = padded.ravel(), max(round(SMALLEST_ML / room.grid.voxel_ml), 1)
+    lit = np.flatnonzero(flat)
+    _open_by_area(flat, lit[np.argsort(~flat[lit], kind="stable")], np.array(padded.strides), least)
+    return padded[1:-1, 1:-1, 1:-1]
+
+
+def dice_curve(passed: Array, infarct: Mask, seen: Mask) -> Array:
+    """Dice at each threshold, from ``levels``."""
+    predicted, hits = (
+        np.bincount(passed[region.values], minlength=len(THRESHOLDS) + 1)[:0:-1].cumsum()[::-1]
+        for region in (seen, infarct)
+    )
+    total = predicted + infarct.count
+    return np.where(total > 0, 2 * hits / np.maximum(total, 1), 1.0)
+
+
+def best_threshold(curves: list[Array]) -> int:
+    """The index with the highest mean Dice; of several that tie, the middle one."""
+    mean = np.mean(curves, axis=0)
+    best = np.flatnonzero(mean >= mean.max() - 1e-12)
+    return int(best[len(best) // 2])
+
+
+@kernel
+def _open_by_area(values: Array, order: Array, steps: Array, least: int) -> None:
+    """Meijster and Wilkinson's union-find. ``order`` lists the voxels above 0, brightest first."""
+    parent = np.full(len(values), -1, np.int32)
+    area = np.zeros(len(values), np.int32)
+    for voxel in order:
+        parent[voxel], area[voxel] = voxel, 1
+        for side in range(6):
+            root = voxel + steps[side // 2] * (2 * (side % 2) - 1)
+            if parent[root] < 0:
+                continue
+            while parent[root] != root:
+                parent[root] = parent[parent[root]]
+                root = parent[root]
+            if root == voxel:
+                continue
+            if area[root] < least:
+                parent[root] = voxel
+                area[voxel] += area[root]
+            else:
+                area[voxel] = least
+    for voxel in order[::-1]:
+        if parent[voxel] != voxel:
+            values[voxel] = values[parent[voxel]]
+        elif area[voxel] < least:
+            values[voxel] = 0

@@ -1,0 +1,163 @@
+"""The feature table: a row for each voxel of one patient, and what a model asks of the patient to make it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Grid, Image, Mask
+from ..study import describe_maps
+from .case import Case, Origin
+from .features import CLINICAL, FEATURES, MAPS, TIMES, Surroundings
+from .recipes import Recipe
+
+_NEEDS = {"core": "the admission core", "regions": "the atlas", "white_matter": "the atlas"}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """``values`` is float32 (voxel, column), for the voxels of ``rows`` in array order.
+
+    ``tissue`` is the brain without CSF, and ``affected`` the part of it where an infarct may be predicted.
+    """
+
+    values: Array
+    rows: Mask
+    tissue: Mask
+    affected: Mask
+    left: Mask
+
+    @property
+    def grid(self) -> Grid:
+        return self.rows.grid
+
+    def image(self, column: Array) -> Image:
+        """A value for each row, in its place."""
+        values = np.full(self.grid.shape, np.nan, np.float32)
+        values[self.rows.values] = column
+        return Image(values, self.grid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What a model was trained on, and so what it accepts. ``maps`` is None if it uses no perfusion map."""
+
+    features: tuple[str, ...]
+    maps: dict[str, Any] | None
+    cores: tuple[str, ...]
+    regions: dict[int, str]
+
+    @classmethod
+    def shared_by(cls, origins: Mapping[str, Origin], recipe: Recipe, notes: Notes) -> "Inputs":
+        """The recipe's features that these patients, by ID, can all supply; InputError if one is required and can't."""
+        everyone = frozenset.intersection(*(origin.has for origin in origins.values())) | {""}
+        features = recipe.features
+        if "tmax" in features and "tmax" not in everyone and "ttp" in everyone and "ttp" not in features:
+            features = tuple("ttp" if name == "tmax" else name for name in features)
+            notes.add("Not everyone has Tmax, so TTP took its place.")
+        if recipe.optional:
+            for need in dict.fromkeys(FEATURES[name].needs for name in features):
+                if need not in everyone and (count := sum(need in origin.has for origin in origins.values())):
+                    notes.add(
+                        f"Only {count} of {len(origins)} patients have {_named(need)}, so the model doesn't use it. "
+                        "To keep it, fill it in or leave the others out with --exclude.",
+                        "review" if need not in CLINICAL else "ok",
+                    )
+            features = tuple(name for name in features if FEATURES[name].needs in everyone)
+            if not any(FEATURES[name].needs in MAPS for name in features):
+                raise InputError("The patients share no perfusion map or ADC. Pick some who do, with --only.")
+        needs = {FEATURES[name].needs for name in features}
+        uses_core = "core" in needs or recipe.normalisation == "mirror"
+        commonest = Counter(str(origin.maps) for origin in origins.values()).most_common(1)[0][0]
+        usual = next(origin for origin in origins.values() if str(origin.maps) == commonest)
+        inputs = cls(
+            features=features,
+            maps=usual.maps if needs & set(MAPS) - {"adc"} else None,
+            cores=tuple(sorted({o.core for o in origins.values() if o.core})) if uses_core else (),
+            regions=usual.regions if "region" in features else {},
+        )
+        for name, origin in origins.items():
+            if problem := inputs.refusal(origin, recipe):
+                raise InputError(f"{name}: {problem} Or leave them out with --exclude.")
+        if uses_core and not inputs.cores:
+            raise InputError("--normalisation mirror needs an admission core, which nobody has. Choose hemisphere.")
+        if len(inputs.cores) > 1:
+            notes.add(f"The admission cores aren't of one kind: they came from {' and '.join(inputs.cores)}.", "review")
+        return inputs
+
+    @property
+    def needs(self) -> list[str]:
+        needs = [FEATURES[name].needs for name in self.features] + ["core"] * bool(self.cores)
+        return [need for need in dict.fromkeys(needs) if need]
+
+    @property
+    def columns(self) -> list[str]:
+        """The table's columns: the features, with the region as one column for each label."""
+        regions = [f"region {name}" for name in self.regions.values()]
+        return [column for name in self.features for column in (regions if name == "region" else [name])]
+
+    def refusal(self, origin: Origin, recipe: Recipe) -> str | None:
+        """Why a model with these inputs can't be applied to a patient, and what to do; None if it can."""
+        if missing := [need for need in self.needs if need not in origin.has]:
+            options = [f"--{need.replace('_', '-')}" for need in missing if need in (*CLINICAL, "adc")]
+            return (
+                f"The model needs {' and '.join(dict.fromkeys(map(_named, missing)))}, which this patient lacks. "
+                f"Add what is missing{f' (for one scan: {listed})' if (listed := ', '.join(options)) else ''}, "
+                "or train on other --features."
+            )
+        if self.maps and origin.maps != self.maps:
+            ours, theirs = (_described(maps or {}) for maps in (self.maps, origin.maps))
+            return (
+                f"The model is for {ours}, but this patient has {theirs}, whose values are on another scale. "
+                "Make the maps as the model's were made, or train a model on this kind."
+            )
+        for need in self.needs:
+            if need in origin.off_scale and (recipe.normalisation == "none" or need in TIMES):
+                return origin.off_scale[need]
+        if self.cores and origin.core not in self.cores:
+            return (
+                f"The model is for a core from {' or '.join(self.cores)}, but this patient's came from {origin.core}. "
+                "Find the core in the same way, or train a model on this kind."
+            )
+        if self.regions and origin.regions != self.regions:
+            return "The model was trained with another atlas. Prepare the study with that --atlas."
+        return None
+
+    def table(self, case: Case, recipe: Recipe) -> Table:
+        """Voxels in which a feature wasn't measured get no row."""
+        around = Surroundings(case, recipe.normalisation)
+        wanted = case.inside if recipe.both_sides else case.affected
+        # Peerlings et al. model the parenchyma, and Winder et al. all but the CSF.
+        rows = (wanted & case.solid if recipe.sampling == "slices" else wanted).values.copy()
+        columns: list[Array | float] = []
+        for name in self.features:
+            found = FEATURES[name].compute(around)
+            column = found.values[rows] if isinstance(found, Image) else found
+            columns += [column == label for label in self.regions] if name == "region" else [column]
+        values = _stacked(columns, int(rows.sum()))
+        known = np.isfinite(values).all(axis=1)
+        rows[rows] = known
+        if not (rows & case.affected.values).any():
+            raise InputError("No voxel of the affected hemisphere has all of the model's features. Check the maps.")
+        return Table(values[known], Mask(rows, case.grid), case.inside, case.affected, case.left)
+
+
+def _stacked(columns: Sequence[Array | float], rows: int) -> Array:
+    values = np.empty((rows, len(columns)), np.float32)
+    for place, column in enumerate(columns):
+        values[:, place] = column
+    return values
+
+
+def _named(need: str) -> str:
+    return _NEEDS.get(need) or (need if need in CLINICAL else FEATURES[need].label)
+
+
+def _described(settings: dict[str, Any]) -> str:
+    conversion = f" with the {kind} concentration" if (kind := settings.get("concentration")) else ""
+    return describe_maps(settings) + conversion

@@ -1,0 +1,132 @@
+"""Fitting one group's model, and cross-validating it. A fit sees nothing but the examples that it is given."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.errors import InputError
+from ..base.parallel import thread_map
+from ..stats.folds import folds_by_person
+from .calibration import Calibration, score_counts, volume_error
+from .classifiers import make_classifier
+from .examples import Example, pooled_sample
+from .prediction import GroupModel, Prediction
+from .recipes import Recipe
+from .sweep import THRESHOLDS, best_threshold, dice_curve, levels
+
+Protocol = Literal["nested", "published"]
+Result = TypeVar("Result")
+
+LEAST_PEOPLE = 3
+
+
+def fit_group(examples: Sequence[Example], recipe: Recipe, columns: Sequence[str]) -> GroupModel:
+    """Fit the classifier on everyone; and its threshold, calibration and interval on inner folds by person."""
+    if (people := len({example.person for example in examples})) < LEAST_PEOPLE:
+        raise InputError(
+            f"{people} to train on {'is' if people == 1 else 'are'} too few patients: a model needs at least "
+            f"{LEAST_PEOPLE}, besides any that are held out. Add patients, or merge groups in the `group` column."
+        )
+    model = _fit_classifier(examples, recipe, columns)
+    model.facts.update(scans=len(examples), people=people)
+    if not recipe.inner_folds:
+        is_swept = recipe.cut == "dice"
+        return _tuned(model, [(e, model.classifier.risk(e.table.values)) for e in examples]) if is_swept else model
+    folds = folds_by_person([example.person for example in examples], max(recipe.inner_folds, 2), recipe.seed + 1)
+
+    def inner(fold: int) -> list[tuple[Example, Array]]:
+        rest, held = _parted(examples, folds == fold)
+        try:
+            classifier = _fit_classifier(rest, recipe, columns).classifier
+        except InputError as error:
+            raise InputError(f"with an inner fold held out to tune on, {error}") from error
+        return [(example, classifier.risk(example.table.values)) for example in held]
+
+    scored = [pair for pairs in thread_map(inner, range(folds.max() + 1)) for pair in pairs]
+    return _calibrated(_tuned(model, scored), scored)
+
+
+def cross_validate(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    columns: Sequence[str],
+    judge: Callable[[Example, GroupModel, Prediction], Result],
+    folds: int | None = None,
+    protocol: Protocol = "nested",
+) -> list[Result]:
+    """What ``judge`` makes of each example's prediction by a model that never saw that person, in order.
+
+    ``folds`` of None holds out one person at a time. The ``published`` protocol tunes each patient's threshold on the
+    other patients' held-out maps, whose models did see that patient.
+    """
+    fold_of = folds_by_person([example.person for example in examples], folds, recipe.seed)
+    plain = replace(recipe, inner_folds=0, cut="half")
+
+    def nested(fold: int) -> list[tuple[Example, Result]]:
+        rest, held = _parted(examples, fold_of == fold)
+        model = fit_group(rest, recipe, columns)
+        return [(example, judge(example, model, model.predict(example.table, example.seen))) for example in held]
+
+    def untuned(fold: int) -> list[tuple[Example, GroupModel, Array]]:
+        rest, held = _parted(examples, fold_of == fold)
+        model = replace(fit_group(rest, plain, columns), recipe=recipe)
+        return [(example, model, model.classifier.risk(example.table.values)) for example in held]
+
+    if protocol == "nested":
+        results = dict(pair for pairs in thread_map(nested, range(fold_of.max() + 1)) for pair in pairs)
+        return [results[example] for example in examples]
+    maps, results = [one for some in thread_map(untuned, range(fold_of.max() + 1)) for one in some], {}
+    curves = {example: _curve(example, scores, recipe) for example, _, scores in maps}
+    for example, model, scores in maps:
+        others = [(other, theirs) for other, _, theirs in maps if other.person != example.person]
+        if recipe.cut == "dice":
+            model = replace(model, threshold=float(THRESHOLDS[best_threshold([curves[one] for one, _ in others])]))
+        model = _calibrated(model, others)
+        results[example] = judge(example, model, model.from_scores(scores, example.table, example.seen))
+    return [results[example] for example in examples]
+
+
+def _parted(examples: Sequence[Example], is_held: Array) -> tuple[list[Example], list[Example]]:
+    return [examples[at] for at in np.flatnonzero(~is_held)], [examples[at] for at in np.flatnonzero(is_held)]
+
+
+def _fit_classifier(examples: Sequence[Example], recipe: Recipe, columns: Sequence[str]) -> GroupModel:
+    sample = pooled_sample(examples, recipe)
+    classifier = make_classifier(recipe, columns).fit(sample.values, sample.labels, sample.weights)
+    return GroupModel(recipe, classifier, facts=sample.facts)
+
+
+def _curve(example: Example, scores: Array, recipe: Recipe) -> Array:
+    passed = levels(example.table.image(scores), example.table.affected, cleaned=recipe.cleaning == "closing")
+    return dice_curve(passed, example.infarct, example.seen)
+
+
+def _tuned(model: GroupModel, scored: Sequence[tuple[Example, Array]]) -> GroupModel:
+    if model.recipe.cut != "dice":
+        return model
+    best = best_threshold([_curve(example, scores, model.recipe) for example, scores in scored])
+    return replace(model, threshold=float(THRESHOLDS[best]))
+
+
+def _calibrated(model: GroupModel, scored: Sequence[tuple[Example, Array]]) -> GroupModel:
+    """With the calibration and the errors of these held-out scores."""
+    if not model.recipe.inner_folds:
+        return model
+    counts: dict[str, Array] = defaultdict(lambda: score_counts(np.empty(0), np.empty(0, bool)))
+    if model.recipe.calibrated:
+        for example, scores in scored:
+            counts[example.person] += score_counts(scores[example.judged], example.labels[example.judged])
+    everyone, errors = sum(counts.values(), counts[""] * 0), defaultdict[str, float](float)
+    for example, scores in scored:
+        if model.recipe.calibrated:
+            # An error counts as held out only if the calibration didn't see that person either.
+            probabilities = Calibration.fit(everyone - counts[example.person])(scores[example.judged])
+            expected_ml = float(probabilities.sum()) * example.table.grid.voxel_ml
+        else:
+            expected_ml = model.from_scores(scores, example.table, example.seen).expected_ml
+        errors[example.person] = max(errors[example.person], volume_error(expected_ml, example.infarct.volume_ml))
+    return replace(model, calibration=Calibration.fit(everyone), errors=tuple(sorted(errors.values())))
