@@ -56,7 +56,7 @@ class Cohort:
         self, work: Callable[[str, list[StudyPatient]], Result], notes: Notes, progress: Counted = lambda *_: None
     ) -> dict[str, Result]:
         """A group that can't be fitted gets a failed note and no result. If none can, InputError gives the reasons."""
-        groups, results, problems = self.study.by_group(), {}, []
+        groups, results, problems = self.study.by_group(), dict[str, Result](), list[str]()
         for name, patients in groups.items():
             progress(len(results) + len(problems), len(groups))
             try:

@@ -124,8 +124,8 @@ def _precision_recall(
     if not labels.any():
         raise InputError("the test third has no infarct, so precision and recall are undefined. Try another --seed.")
     owner = np.repeat(np.arange(len(test)), [example.judged.sum() for example in test])
-    scores = {PROBABILITY: logistic.classifier.risk(values)}
-    scores |= {label(column): signs[at] * values[:, at] for at, column in enumerate(columns)}
+    scores = {label(column): signs[at] * values[:, at] for at, column in enumerate(columns)}
+    scores[PROBABILITY] = logistic.classifier.risk(values)
     curves, areas = [], []
     for name, score in scores.items():
         precision, recall, _ = precision_recall_curve(labels, score)

@@ -92,4 +92,6 @@ def choose_recipe(recipe: str | Recipe | None = None, **options: Any) -> Recipe:
             raise InputError(f"--recipe: {recipe!r} is unknown. Choose from: {', '.join(RECIPES)}.")
         recipe = RECIPES[recipe]
     given = {name: value for name, value in options.items() if value is not None}
-    return replace(recipe, **({"optional": False} if "features" in given else {}) | given)
+    if "features" in given:
+        given.setdefault("optional", False)
+    return replace(recipe, **given)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -91,7 +92,7 @@ def cross_validate(
 
 
 def _parted(examples: Sequence[Example], is_held: Array) -> tuple[list[Example], list[Example]]:
-    return [examples[at] for at in np.flatnonzero(~is_held)], [examples[at] for at in np.flatnonzero(is_held)]
+    return list(compress(examples, ~is_held)), list(compress(examples, is_held))
 
 
 def _fit_classifier(examples: Sequence[Example], recipe: Recipe, columns: Sequence[str]) -> GroupModel:

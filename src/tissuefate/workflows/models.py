@@ -20,7 +20,7 @@ from ..outcome.description import fitted_tables, methods
 from ..outcome.examples import Example
 from ..outcome.model import Model, scan_mark
 from ..outcome.prediction import GroupModel, Prediction
-from ..outcome.recipes import Recipe, choose_recipe
+from ..outcome.recipes import DEFAULT, Recipe, choose_recipe
 from ..outcome.scoring import Row
 from ..outcome.storage import load_model, write_model
 from ..outcome.training import Protocol, cross_validate
@@ -109,7 +109,7 @@ def evaluate_model(
         check_output(Path(output), "evaluate")
     opened, notes = with_outcome(Study.open(study, group=group, only=only, exclude=exclude)), Notes()
     if model is None:
-        several = [recipe] if isinstance(recipe, str | Recipe) or not recipe else recipe
+        several = [recipe] if isinstance(recipe, str | Recipe) else recipe or [DEFAULT]
         recipes = list({(one := choose_recipe(name)).name: one for name in several}.values())
         scored = [
             s for one in recipes for s in _held_out(Cohort.of(opened, one, notes), folds, protocol, notes, progress)
@@ -179,7 +179,7 @@ def _on_new_study(model: Model, study: Study, notes: Notes, progress: Counted) -
         scored[-1][0].update(trained_on=patient.id in known, flags=" ".join(model.flags(table, [name])))
         progress(done, len(study))
     if flagged := sum(bool(row["flags"]) for row, _, _ in scored):
-        notes.add(f"{flagged} patients lie outside the training range; see `flags` in scores.csv.", "review")
+        notes.add(f"Outside the training range: {flagged} of {len(study)}. See `flags` in scores.csv.", "review")
     return study, scored
 
 

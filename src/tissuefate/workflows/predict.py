@@ -108,7 +108,7 @@ def predict_outcome(
             listed.append({"patient": patient, "link": patient_link(patient.id), **forecast.summary})
             progress(done, len(opened))
         if flagged := sum(bool(entry["flags"]) for entry in listed):
-            notes.add(f"{flagged} patients are unlike the training patients; see `flags` in predictions.csv.", "review")
+            notes.add(f"Unlike the training patients: {flagged} of {len(opened)}. See predictions.csv.", "review")
         write_table(folder / "predictions.csv", rows)
         write_summary(folder, {"patients": len(opened)}, {"recipe": model.recipe.name}, notes)
         page = render("predictions.html", study=opened, listed=listed, notes=notes)

@@ -1,0 +1,151 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+
+from tissuefate import CohortPlan, prepare_study, score_masks, simulate_cohort
+from tissuefate.workflows import compare_classifiers as comparison
+from tissuefate.workflows.models import train_model
+
+EIGHT = CohortPlan(patients=8, seed=31, matrix=80, slices=5, slice_mm=9, followup="none", masks=False)
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def regrouped(root, study, groups):
+    rows = [row | {"group": group} for row, group in zip(rows_of(root / "cohort.csv"), groups, strict=True)]
+    with (root / "table.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(
+            file, [n for n in rows[0] if n not in ("treatment", "recanalised", "tici")], extrasaction="ignore"
+        )
+        writer.writeheader()
+        writer.writerows(rows)
+    prepare_study(root / "table.csv", study, jobs=1)
+    return study
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return simulate_cohort(tmp_path_factory.mktemp("cohort"), EIGHT, jobs=1).parent
+
+
+@pytest.fixture(scope="module")
+def study(cohort, tmp_path_factory):
+    return regrouped(cohort, tmp_path_factory.mktemp("study"), ["REC", "OCC"] * 4)
+
+
+@pytest.fixture(scope="module")
+def model(study, tmp_path_factory):
+    train_model(study, folder := tmp_path_factory.mktemp("model"))
+    return folder
+
+
+def test_a_model_names_no_patient_or_path(model, study):
+    text = "".join(path.read_text() for path in model.iterdir() if path.suffix in (".json", ".html", ".csv"))
+    assert "sim00" not in text
+    assert str(study) not in text
+    assert "Which features matter" in text
+
+
+def test_a_raw_scan_gets_the_prediction_of_the_prepared_one(cli, cohort, study, model, tmp_path):
+    row = rows_of(cohort / "cohort.csv")[0]
+    arguments = ("perfusion", cohort / row["perfusion"], "-o", tmp_path / "one", "--model", model)
+    assert "needs onset_minutes" in cli(*arguments).err
+    assert "our osvd maps" in cli(*arguments, "--onset-minutes", 90, "--method", "osvd").err
+    assert cli(*arguments, "--onset-minutes", row["onset_minutes"]).status == 0
+    assert cli("predict", model, study, "-o", tmp_path / "all", "--only", row["patient"]).status == 0
+    summary = json.loads((tmp_path / "one" / "summary.json").read_text())
+    groups = summary["outcome"]["groups"]
+    for found in rows_of(tmp_path / "all" / "predictions.csv"):
+        assert groups[found["group"]]["expected_ml"] == pytest.approx(float(found["expected_ml"]), rel=0.02)
+    assert groups["REC"]["saved_ml"] == pytest.approx(
+        groups["OCC"]["expected_ml"] - groups["REC"]["expected_ml"], abs=0.02
+    )
+    for name, ml in {"p_infarct_OCC": groups["OCC"]["expected_ml"], "p_core": None}.items():
+        image = nibabel.load(tmp_path / "one" / f"{name}.nii.gz")
+        assert not ml or np.nansum(image.get_fdata()) * np.prod(image.header.get_zooms()) / 1000 == pytest.approx(
+            ml, rel=0.02
+        )
+    assert "not calibrated" in (tmp_path / "one" / "report.html").read_text()
+
+
+def test_isles_scores_are_those_of_the_saved_masks(cli, cohort, study, tmp_path):
+    assert cli("evaluate", study, "-o", tmp_path, "--recipe", "logistic,threshold").status == 0
+    rows = rows_of(tmp_path / "scores.csv")
+    assert len(rows) == 16
+    for row in rows[::5]:
+        saved = tmp_path / "predictions" / row["recipe"] / f"{row['patient']}.nii.gz"
+        found = score_masks(saved, cohort / "scans" / row["patient"] / "infarct.nii.gz").cases[""]
+        assert float(row["isles_dice"]) == pytest.approx(found.dice)
+        assert float(row["volume_error_ml"]) == pytest.approx(float(row["predicted_ml"]) - float(row["true_ml"]))
+
+
+def test_scoring_a_model_on_its_own_patients_says_so(cli, study, model, tmp_path):
+    assert "scores are too good" in cli("evaluate", study, "-o", tmp_path, "--model", model).out
+    assert "already trained" in cli("evaluate", study, "-o", tmp_path, "--model", model, "--trees", 5).err
+    assert "--folds" in cli("evaluate", study, "-o", tmp_path, "--folds", 1).err
+    assert "--protocol" in cli("evaluate", study, "-o", tmp_path, "--protocol", "x").err
+
+
+def test_a_small_group_gets_a_message_and_no_number(cli, study, tmp_path):
+    run = cli("evaluate", study, "-o", tmp_path / "a", "--recipe", "logistic", "--exclude", "sim001")
+    assert (run.status, "Group REC: 2 to train on are too few" in run.out) == (3, True)
+    assert {row["group"] for row in rows_of(tmp_path / "a" / "scores.csv")} == {"OCC"}
+    assert cli("train", study, "-o", tmp_path / "b", "--only", "sim001,sim002").status == 2
+    assert not (tmp_path / "b").exists()
+
+
+@pytest.fixture(scope="module")
+def pooled(cohort, study, tmp_path_factory):
+    return regrouped(cohort, shutil.copytree(study, tmp_path_factory.mktemp("pooled") / "study"), [""] * 8)
+
+
+def test_the_probability_experiment_on_a_cohort_without_groups(cli, pooled, tmp_path):
+    assert cli("compare", "probability-maps", pooled, "-o", tmp_path, "--maps", "bsvd", "--maps", "nlr").status == 0
+    scores = rows_of(tmp_path / "scores.csv")
+    assert {(row["maps"], row["group"]) for row in scores} == {("bsvd", "all"), ("nlr", "all")}
+    assert len({row["patient"] for row in scores}) == 3
+    assert all(float(row["auc"]) > 0.7 for row in rows_of(tmp_path / "thresholds.csv") if row["chosen"] == "True")
+    assert (tmp_path / "precision_recall.svg").exists()
+
+
+def test_the_classifier_experiment_resumes(cli, study, tmp_path, monkeypatch):
+    def in_this_process(function, tasks, **_):
+        ran.append(len(tasks))
+        return enumerate(map(function, tasks))
+
+    ran, settings = [], comparison.winder.settings
+    monkeypatch.setattr(comparison, "run_jobs", in_this_process)
+    monkeypatch.setattr(comparison.winder, "settings", lambda seed=0: [replace(r, trees=3) for r in settings(seed)])
+    arguments = ("compare", "classifiers", study, "-o", tmp_path, "--protocol", "published", "--group", "OCC")
+    assert cli(*arguments).status == 0
+    first = (tmp_path / "scores.csv").read_text()
+    next((study / "cache" / ".classifiers").iterdir()).write_text("[{")
+    assert cli(*arguments).status == 0
+    assert (ran, (tmp_path / "scores.csv").read_text()) == ([18 + 12 + 2, 1], first)
+    assert len(rows_of(tmp_path / "scores.csv")) == 30 * 4
+    assert len(rows_of(tmp_path / "anova_classifiers.csv")) == 7
+
+
+def test_the_isles_2018_patient_lacks_what_a_model_needs(cli, public_data, study, tmp_path):
+    prepare_study(public_data / "isles2018", tmp_path / "isles", jobs=1)
+    train_model(study, tmp_path / "model", "logistic")
+    for run in (
+        cli("predict", tmp_path / "model", tmp_path / "isles", "-o", tmp_path / "out"),
+        cli("train", tmp_path / "isles", "-o", tmp_path / "out", "--recipe", "logistic"),
+    ):
+        assert (run.status, "needs MTT and Tmax" in run.err) == (2, True)
+
+
+def test_one_patient_without_a_model_loads_no_heavy_library():
+    code = "import sys, tissuefate.cli.app, tissuefate.workflows.perfusion; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pandas", "matplotlib", "sklearn", "lightgbm", "joblib"} & set(loaded)
