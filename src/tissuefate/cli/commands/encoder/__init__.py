@@ -1,0 +1,1 @@
+"""Train a network on raw CT perfusion, or segment with one."""

@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option, echo
+
+from ...options import Exclude, Group, Only, picked
+from ...progress import progress_bar
+
+if TYPE_CHECKING:
+    from ....networks.spec import Round
+
+
+def command(
+    study: Annotated[Path, Argument(help="A study with CT perfusion scans. No follow-up is needed.")],
+    output: Annotated[Path, Option("--output", "-o", help="The encoder's folder. Its name names its features.")],
+    architecture: Annotated[Literal["mjnet", "nnunet"], Option(help="mJ-Net (2D + time), or the 2D nnU-Net.")],
+    minutes: Annotated[
+        float | None, Option(help="The time to train for, 60 by default. With --steps, a pause.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Train for so many batches, which is exactly repeatable.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the training in the output folder.")] = False,
+    preprocessing: Annotated[
+        Literal["window", "equalised", "equalised-z"], Option(help="0 to 100 HU, or one histogram for each scan.")
+    ] = "window",
+    align: Annotated[bool, Option(help="Count time from the artery's peak, not from the scan's start.")] = True,
+    frames: Annotated[int, Option(help="Every scan is resampled to so many.")] = 30,
+    pixel_mm: Annotated[float | None, Option(help="By default the scans' median. Coarser is faster.")] = None,
+    batch: Annotated[int | None, Option(help="By default 32 patches for mjnet, and 2 slices for nnunet.")] = None,
+    seed: Annotated[int, Option(help="For the split, the first weights and the batches.")] = 0,
+    group: Group = None,
+    only: Only = None,
+    exclude: Exclude = None,
+) -> None:
+    """Learn core and penumbra from the scans. Keep the patients whom you will analyse out with --exclude."""
+    from ....workflows.encoders import TrainingSettings, train_encoder
+
+    settings = TrainingSettings(
+        architecture=architecture,
+        minutes=minutes,
+        steps=steps,
+        preprocessing=preprocessing,
+        align=align,
+        frames=frames,
+        pixel_mm=pixel_mm,
+        batch=batch,
+        seed=seed,
+    )
+    with progress_bar("Training, per cent") as bar:
+        shown = set()
+
+        def progress(done: float, latest: "Round | None") -> None:
+            if (percent := int(100 * done)) not in shown:
+                shown.add(percent)
+                bar(percent, 100)
+            if latest:
+                dice = "none" if latest.dice_hypoperfused is None else f"{latest.dice_hypoperfused:.2f}"
+                print(f"Step {latest.step}: loss {latest.loss:.3f}, validation Dice {dice}", flush=True)
+
+        found = train_encoder(study, output, settings, resume=resume, progress=progress, **picked(group, only, exclude))
+    for out in found.study.left_out:
+        if out.status != "not picked":
+            echo(f"Out: {out.id}. {out.reason}")
+    echo("Finished." if found.spec.finished else "Paused. Go on with --resume.")
+    echo((output / "report.html").resolve())

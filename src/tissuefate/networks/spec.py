@@ -1,0 +1,131 @@
+"""encoder.json. docs/encoders.md describes it, and every later version must read it and feed the network alike."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ..base.errors import InputError
+
+FORMAT = 1
+SPEC, WEIGHTS, RESUME = "encoder.json", "weights.safetensors", "resume.safetensors"
+CLASSES = ("background", "brain", "penumbra", "core")
+MAX_JSON_BYTES, MAX_WEIGHT_BYTES = 20_000_000, 2_000_000_000
+
+Architecture = Literal["mjnet", "nnunet"]
+Preprocessing = Literal["window", "equalised", "equalised-z"]
+_Small = Annotated[int, Field(ge=1, le=12)]
+_Side = Annotated[int, Field(ge=1, le=2048)]
+_Stride = Annotated[int, Field(ge=1, le=2)]
+_Millimetres = Annotated[float, Field(ge=0.1, le=10)]
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class UNetPlan(_Data):
+    """A 2D nnU-Net, in the words of its plans. The embedding is stage 3, so there are at least four."""
+
+    residual: bool = False
+    patch_size: tuple[_Side, _Side]
+    features_per_stage: list[_Side] = Field(min_length=4, max_length=10)
+    kernel_sizes: list[tuple[_Small, _Small]]
+    strides: list[tuple[_Stride, _Stride]]
+    n_conv_per_stage: list[_Small]
+    n_conv_per_stage_decoder: list[_Small]
+    conv_bias: bool = True
+    norm: Literal["instance", "batch"] = "instance"
+    norm_eps: float = Field(default=1e-5, gt=0)
+    norm_affine: bool = True
+    negative_slope: float = 0.01
+
+    @model_validator(mode="after")
+    def _stages_agree(self) -> Self:
+        lists = self.features_per_stage, self.kernel_sizes, self.strides, self.n_conv_per_stage
+        if {*map(len, lists)} != {len(self.n_conv_per_stage_decoder) + 1}:
+            raise ValueError("the lists disagree about the number of stages")
+        return self
+
+
+class Channel(_Data):
+    """How nnU-Net normalises one frame. The four numbers are those of ``ct``."""
+
+    scheme: Literal["zscore", "masked zscore", "ct", "rescale", "none"]
+    low: float = 0.0
+    high: float = 0.0
+    mean: float = 0.0
+    sd: float = 1.0
+
+
+class Round(_Data):
+    """One point of the learning curves. A Dice is None if there was nothing to score."""
+
+    step: int
+    seconds: float
+    loss: float
+    dice_hypoperfused: float | None
+    dice_core: float | None
+
+
+class Spec(_Data):
+    """``frame_times_s`` count from the scan's start or from the artery's peak, as ``clock`` says.
+
+    ``trained_on`` and ``validated_on`` hold scans' fingerprints. An imported nnU-Net may know neither its times nor
+    its patients.
+    """
+
+    format: int = FORMAT
+    architecture: Architecture
+    frames: int = Field(ge=1, le=256)
+    frame_times_s: list[float] | None
+    clock: Literal["start", "artery peak"]
+    pixel_mm: tuple[_Millimetres, _Millimetres]
+    preprocessing: Preprocessing | list[Channel]
+    classes: list[str] = Field(default=list(CLASSES), min_length=1, max_length=256)
+    unet: UNetPlan | None = None
+    trained_on: list[str] | None
+    validated_on: list[str] = []
+    training: dict[str, Any] = {}
+    history: list[Round] = []
+    finished: bool = True
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if (self.architecture == "nnunet") != (self.unet is not None):
+            raise ValueError("an nnU-Net, and nothing else, has a `unet` plan")
+        for part in (self.frame_times_s, self.preprocessing):
+            if isinstance(part, list) and len(part) != self.frames:
+                raise ValueError(f"{len(part)} frame times or normalisations don't fit {self.frames} frames")
+        return self
+
+
+def check_size(path: Path, limit: int, size: int | None = None) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file. Give the encoder's whole folder.")
+    if (size := size or path.stat().st_size) > limit:
+        raise InputError(f"{path}: {size:,} bytes are over the limit of {limit:,}. Check that it is the right file.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    check_size(path, MAX_JSON_BYTES)
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise damaged(path, error) from error
+
+
+def read_spec(path: Path) -> Spec:
+    saved = read_json(path)
+    if isinstance(saved.get("format"), int) and saved["format"] > FORMAT:
+        raise InputError(f"{path}: this has format {saved['format']}, from a later tissuefate. Upgrade to read it.")
+    try:
+        return Spec.model_validate(saved)
+    except ValueError as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, error: Exception) -> InputError:
+    detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split("[type=")[0].split())
+    return InputError(f"{path}: this can't be used ({detail[:200]}). Copy the folder again, or train anew.")
