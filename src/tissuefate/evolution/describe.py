@@ -1,0 +1,58 @@
+"""One patient's regions and feature vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.arrays import Array
+from .families import Admission, Family
+from .regions import REGIONS, Tissue, label_of
+from .samples import Sample, class_depths, place_tiles, slice_regions
+from .settings import EvolutionSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """``slices`` and ``volumes_ml`` are of the chosen protocol's regions. The rest, by margin, are the default's."""
+
+    id: str
+    person: str
+    slices: Sample
+    tiles: dict[float, Sample]
+    volumes_ml: dict[str, float]
+    margin_volumes_ml: dict[float, dict[str, float]]
+    flows_ml: dict[tuple[str, str], float]
+
+
+def describe_patient(
+    names: tuple[str, str],
+    scan: Admission,
+    tissue: Tissue,
+    families: Sequence[Family],
+    settings: EvolutionSettings,
+    margins_mm: Sequence[float],
+) -> tuple[Described, Array]:
+    """The patient with these ``names`` (ID and person), and their label image."""
+    depths, by_margin = class_depths(tissue), {margin: tissue.regions(margin) for margin in margins_mm}
+    is_published = settings.protocol == "published"
+    labels = tissue.published_regions() if is_published else by_margin[settings.margin_mm]
+    parts = [slice_regions(labels, "published region" if is_published else "region")]
+    parts += [place_tiles(tissue, by_margin[mm], depths, mm, settings.tile_mm, settings.seed) for mm in margins_mm]
+
+    # One call for all the samples lets a network visit each pixel once.
+    footprints = [footprint for _, members in parts for footprint in members]
+    used = [row for row, footprint in enumerate(footprints) if len(footprint.pixels)]
+    ends = np.cumsum([len(members) for _, members in parts])[:-1]
+    for family in families:
+        values = np.full((len(footprints), len(family.features)), np.nan)
+        values[used] = family.describe(scan, [footprints[row] for row in used])
+        for (sample, _), rows in zip(parts, np.split(values, ends), strict=True):
+            sample.values[family.name] = rows.astype(np.float32) if family.is_embedding else rows
+
+    def volumes(image: Array) -> dict[str, float]:
+        return {name: np.count_nonzero(image == label_of(name)) * tissue.core.grid.voxel_ml for name in REGIONS}
+
+    tiles = {margin: sample for margin, (sample, _) in zip(margins_mm, parts[1:], strict=True)}
+    margin_volumes = {margin: volumes(image) for margin, image in by_margin.items()}
+    return Described(*names, parts[0][0], tiles, volumes(labels), margin_volumes, tissue.flows_ml()), labels

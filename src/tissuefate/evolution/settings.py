@@ -1,0 +1,63 @@
+"""The choices of one analysis."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal, get_args
+
+from ..base.errors import InputError
+from . import glcm
+from .pooling import Pooling
+
+Protocol = Literal["default", "published"]
+
+ALPHA = 0.05
+SENSITIVITY_MARGINS_MM = (0.0, 2.0, 4.0)
+_RANGES = {"margin_mm": (0, 20), "tile_mm": (1, 30), "stride": (1, 16), "seed": (0, 10**9)}
+_GLCM_SETS = {"paper": glcm.PAPERS_FOUR, "all": glcm.NAMES, "select": glcm.NAMES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvolutionSettings:
+    """Each field is the option of ``tissuefate evolution`` with the same name.
+
+    For GLCM, ``window`` (in HU) is stretched to 0..``scale``, and ``bin_width`` is on that scale. ``glcm`` is "paper",
+    "all", "select", or names parted by commas.
+    """
+
+    protocol: Protocol = "default"
+    margin_mm: float = 2.0
+    tile_mm: float = 4.0
+    pooling: Pooling = "max"
+    glcm: str = "paper"
+    window: tuple[float, ...] = (0.0, 100.0)
+    scale: float = 255.0
+    bin_width: float = 8.0
+    stride: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
+        for name, allowed in {"protocol": get_args(Protocol), "pooling": get_args(Pooling)}.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        if len(self.window) != 2 or not -inf < self.window[0] < self.window[1] < inf:
+            raise InputError(f"--window: {self.window} isn't a range. Give the lowest and highest HU, as in 0,100.")
+        if not (self.bin_width > 0 and 2 <= self.scale / self.bin_width < glcm.MOST_BINS):
+            raise InputError(
+                f"--bin-width: {self.bin_width:g} on a scale of {self.scale:g} must give 2 to {glcm.MOST_BINS - 1} "
+                "bins. Change it, or --scale."
+            )
+        if unknown := [name for name in self.glcm_names if name not in glcm.NAMES]:
+            raise InputError(
+                f"--glcm: {unknown[0]!r} is unknown. Give {', '.join(_GLCM_SETS)}, or some of: {', '.join(glcm.NAMES)}."
+            )
+
+    @property
+    def glcm_names(self) -> tuple[str, ...]:
+        return _GLCM_SETS.get(self.glcm) or tuple(dict.fromkeys(name.strip() for name in self.glcm.split(",")))
+
+    @property
+    def margins_mm(self) -> list[float]:
+        return sorted({*SENSITIVITY_MARGINS_MM, self.margin_mm})

@@ -1,0 +1,78 @@
+"""The report of the bi-temporal analysis."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import PIL.Image
+
+from ..base.arrays import Array
+from ..base.notes import Notes
+from ..evolution.analysis import Findings
+from ..evolution.regions import PAIRS, PRIMARY_PAIRS, REGIONS, Tissue, label_of
+from ..image import Mask
+from ..study import Study, StudyPatient
+from . import evolution_figures as plots
+from .figures import as_svg, svg_url
+from .pages import render
+from .prepared import COLOURS
+from .slices import Outline, Scale, data_url, montage
+
+Pictures = dict[str, PIL.Image.Image]
+
+
+def region_pictures(patient: StudyPatient, tissue: Tissue, labels: Array) -> Pictures:
+    """The three steps from masks to regions, in the slice that shows most of the regions."""
+    areas = np.array([np.count_nonzero(labels == label_of(name), axis=(1, 2)) for name in REGIONS])
+    number, brain, head = int(np.log1p(areas).sum(axis=0).argmax()), patient.mask("brain"), patient.image("baseline")
+    grey = Scale(0, 80) if patient.modality == "ct" else Scale.grey_for(head, brain)
+    steps = {
+        "Admission: core and penumbra": [Outline(getattr(tissue, n), COLOURS[n], 0.3) for n in ("penumbra", "core")],
+        "Follow-up: the aligned infarct": [Outline(tissue.infarct, COLOURS["infarct"], 0.3)],
+        "The six regions": [
+            Outline(Mask(labels == label_of(name), patient.grid), plots.COLOURS[name], 0.55) for name in REGIONS
+        ],
+    }
+    known = patient.record.side_is_known
+    return {
+        title: montage(head, grey, brain, [number], outlines=outlines, panel_px=300, side_is_known=known)
+        for title, outlines in steps.items()
+    }
+
+
+def evolution_report(
+    study: Study, findings: Findings, pictures: Mapping[str, Pictures], notes: Notes
+) -> tuple[str, dict[str, str]]:
+    """The page, and each figure as SVG."""
+    example = max(findings.patients, key=lambda patient: np.log1p(list(patient.volumes_ml.values())).sum())
+    figures = {
+        "regions": as_svg(plots.construction(pictures[example.id])),
+        "flows": as_svg(plots.flows(findings)),
+        "boxes": as_svg(plots.boxes(findings)),
+        "tsne": as_svg(plots.tsne(findings)),
+    }
+    tests, margins = defaultdict(list), defaultdict(list)
+    for test, default in zip(findings.tests, findings.default_tests, strict=True):
+        tests[test.family, test.feature].append((test, default))
+    for pair in PRIMARY_PAIRS:
+        for repeated in findings.margin_tests.values():
+            for test in repeated:
+                if (test.region_a, test.region_b) == pair:
+                    margins[test.family, test.feature].append(test)
+    normality = [row["p"] for row in findings.normality() if not np.isnan(row["p"])]
+    page = render(
+        "evolution.html",
+        study=study,
+        found=findings,
+        settings=findings.settings,
+        notes=notes,
+        figures={name: svg_url(svg) for name, svg in figures.items()},
+        example=example.id,
+        pictures={name: data_url(list(steps.values())[-1]) for name, steps in pictures.items()},
+        colours=plots.COLOURS,
+        pairs=PAIRS,
+        tests=tests,
+        margins=margins,
+        normality=(sum(p < 0.05 for p in normality), len(normality)),
+    )
+    return page, figures

@@ -1,0 +1,201 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from evolving import GRID, box, scan_of
+
+torch = pytest.importorskip("torch")
+
+from tissuefate import InputError  # noqa: E402
+from tissuefate.evolution.embeddings import Embedding  # noqa: E402
+from tissuefate.evolution.samples import Footprint  # noqa: E402
+from tissuefate.evolution.settings import EvolutionSettings  # noqa: E402
+from tissuefate.networks.dense import DenseMJNet  # noqa: E402
+from tissuefate.networks.encoder import Encoder, write_tensors  # noqa: E402
+from tissuefate.networks.inputs import NetworkInput  # noqa: E402
+from tissuefate.networks.mjnet import MJNet  # noqa: E402
+from tissuefate.networks.spec import Spec  # noqa: E402
+from tissuefate.networks.unet import plan_unet  # noqa: E402
+
+FORMAT_1 = {
+    **{"format": 1, "architecture": "mjnet", "frames": 4, "frame_times_s": [0, 2, 4, 6], "clock": "start"},
+    **{"pixel_mm": [1.5, 1.5], "preprocessing": "window", "trained_on": ["abc"]},
+    "history": [{"step": 1, "seconds": 1, "loss": 1, "dice_hypoperfused": None, "dice_core": None}],
+}
+SMALL_UNET = {
+    "features_per_stage": [2, 3, 4, 5],
+    "kernel_sizes": [[3, 3]] * 4,
+    "strides": [[1, 1], [2, 2], [2, 2], [2, 2]],
+    "n_conv_per_stage": [2] * 4,
+    "n_conv_per_stage_decoder": [2] * 3,
+}
+UNET_1 = FORMAT_1 | {"architecture": "nnunet", "unet": SMALL_UNET | {"patch_size": [48, 48]}}
+FRAMES = np.random.default_rng(0).normal(40, 12, (4, *GRID.shape)).round()
+
+
+def filled(saved):
+    """Weights that depend on their names and shapes alone."""
+    encoder = Encoder.untrained(Spec.model_validate(saved))
+    for name, tensor in encoder.tensors().items():
+        wave = np.sin(np.arange(tensor.numel()) ** 2 * 0.7 + sum(name.encode())).reshape(tensor.shape)
+        scaled = (
+            wave * 2 / np.sqrt(tensor[0].numel()) if tensor.ndim > 1 else 0.3 * wave + name.endswith(("var", "weight"))
+        )
+        tensor.data.copy_(torch.tensor(scaled))
+    encoder.network.eval()
+    return encoder
+
+
+def stored(folder, saved, **changes):
+    write_tensors(filled(saved).tensors(), folder / "weights.safetensors")
+    (folder / "encoder.json").write_text(json.dumps(saved | changes))
+    return folder
+
+
+def test_mjnet_has_the_published_number_of_parameters():
+    assert sum(tensor.numel() for tensor in MJNet(30, 4).parameters()) == 975_044
+
+
+def test_nnunets_third_stage_is_256_by_64_by_64():
+    with torch.device("meta"):
+        spec = Spec.model_validate(UNET_1 | {"unet": plan_unet((512, 512))})
+        assert Encoder.untrained(spec).network.encoder(torch.empty(1, 4, 512, 512))[3].shape == (1, 256, 64, 64)
+
+
+@pytest.mark.parametrize(("frames", "share"), [(30, 0.3), (7, 0.3), (4, 0.01)])
+@torch.no_grad()
+def test_dense_embedding_equals_patch_by_patch(frames, share):
+    network, rng = filled(FORMAT_1 | {"frames": frames, "frame_times_s": None}).network, np.random.default_rng(1)
+    image, (rows, columns) = (
+        torch.tensor(rng.normal(size=(frames, 21, 25))).float(),
+        np.nonzero(rng.random((21, 25)) < share),
+    )
+    padded = torch.nn.functional.pad(image, (8,) * 4)
+    expected = network.embed(
+        torch.stack([padded[:, y : y + 16, x : x + 16] for y, x in zip(rows, columns, strict=True)])
+    )
+    assert expected.std(dim=0).mean() > 0.005
+    assert (torch.cat(list(DenseMJNet(network).embed(image, rows, columns))) - expected).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("saved", [FORMAT_1, UNET_1], ids=["mjnet", "nnunet"])
+@torch.no_grad()
+def test_a_region_pools_the_embeddings_that_lie_in_it(saved):
+    encoder, scan, region = filled(saved), scan_of(FRAMES), box((14, 18), (15, 26)).values[0]
+    frames = NetworkInput(scan.series, encoder.spec).slice(1)
+    if encoder.spec.unet:
+        expected = encoder.network.encoder(frames[None])[3][0][:, region[::8, ::8]].T
+    else:
+        expected = encoder.network.embed(
+            torch.stack([frames[:, y - 8 : y + 8, x - 8 : x + 8] for y, x in np.argwhere(region)])
+        )
+    found = Embedding("e", encoder, EvolutionSettings()).describe(
+        scan, [Footprint(1, np.flatnonzero(region), "region")]
+    )
+    np.testing.assert_allclose(found[0], expected.amax(dim=0), atol=1e-4)
+
+
+def test_a_scan_is_resampled_to_the_encoders_times_and_pixels():
+    ramp = np.broadcast_to(20 + 5 * np.arange(0, 9.0, 1.5)[:, None, None, None], (6, *GRID.shape))
+    spec = Spec.model_validate(FORMAT_1 | {"pixel_mm": [3.0, 3.0]})
+    frames = NetworkInput(scan_of(ramp, interval_s=1.5).series, spec).slice(0)
+    assert frames.shape == (4, 24, 24)
+    np.testing.assert_allclose(frames[:, 9, 9] * 20 + 35, [20, 30, 40, 50], atol=1e-4)
+
+
+def test_equalising_gives_a_flat_histogram():
+    series = scan_of(FRAMES + np.random.default_rng(2).random(FRAMES.shape)).series
+    flat, scored = (
+        NetworkInput(series, Spec.model_validate(FORMAT_1 | {"preprocessing": name})).slice(1)
+        for name in ("equalised", "equalised-z")
+    )
+    assert np.quantile(flat, [0.25, 0.5, 0.75]) == pytest.approx([0.25, 0.5, 0.75], abs=0.02)
+    assert [float(scored.mean()), float(scored.std())] == pytest.approx([0, 1], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("saved", "released"),
+    [(FORMAT_1, [1.7675, 0.8379, 4.3379]), (UNET_1, [0.0366, 0.5668, 0.8588])],
+    ids=["mjnet", "nnunet"],
+)
+def test_format_1_gives_the_features_that_it_gave_when_released(tmp_path, saved, released):
+    """The numbers record the stored format's meaning. If this fails, fix the code: users' encoders would change."""
+    family = Embedding("e", Encoder.load(stored(tmp_path, saved)), EvolutionSettings())
+    found = family.describe(scan_of(FRAMES), [Footprint(1, np.flatnonzero(box((8, 17), (8, 17)).values[0]), "region")])
+    assert found[0, :3].tolist() == pytest.approx(released, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": 2}, "Upgrade"),
+        ({"history": []}, "no training"),
+        ({"frames": 5}, "don't fit"),
+        ({"frames": 5, "frame_times_s": None}, "another shape"),
+        ({"pixel_mm": [0, 0]}, "pixel_mm"),
+        ({"architecture": "nnunet"}, "plan"),
+    ],
+)
+def test_a_damaged_or_untrained_encoder_is_refused(tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        Encoder.load(stored(tmp_path, FORMAT_1, **changes))
+
+
+def test_broken_missing_and_oversized_files_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="isn't an encoder"):
+        Encoder.load(tmp_path)
+    (stored(tmp_path, UNET_1) / "weights.safetensors").write_bytes(b"cut short")
+    with pytest.raises(InputError, match="can't be used"):
+        Encoder.load(tmp_path)
+    monkeypatch.setattr("tissuefate.networks.encoder.MAX_WEIGHT_BYTES", 5)
+    with pytest.raises(InputError, match="over the limit"):
+        Encoder.load(tmp_path)
+
+
+def nnunet_folder(folder, extra=None, **changes):
+    names = {"conv_op": "torch.nn.modules.conv.Conv2d", "norm_op": "torch.nn.modules.instancenorm.InstanceNorm2d"}
+    arguments = (
+        SMALL_UNET | names | {"nonlin": "torch.nn.LeakyReLU", "conv_bias": True, "norm_op_kwargs": {"affine": True}}
+    )
+    name = changes.pop("network", "dynamic_network_architectures.architectures.unet.PlainConvUNet")
+    plan = {
+        "architecture": {"network_class_name": name, "arch_kwargs": arguments | changes},
+        **{"patch_size": [48, 48], "spacing": [1.5, 1.5], "use_mask_for_norm": [True] * 4},
+        "normalization_schemes": ["ZScoreNormalization"] * 4,
+    }
+    (folder / "plans.json").write_text(json.dumps({"configurations": {"2d": plan}}))
+    (folder / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "Core": 1, "a": 2, "Penumbra": 3}}))
+    (folder / "fold_0").mkdir()
+    checkpoint = {"network_weights": filled(UNET_1).network.state_dict(), "_best_ema": np.float64(0.5), "extra": extra}
+    torch.save(checkpoint, folder / "fold_0" / "checkpoint_final.pth", pickle_protocol=2)
+    return folder
+
+
+def test_an_nnunet_folder_loads_with_its_own_normalisation_and_labels(tmp_path):
+    encoder, brain = Encoder.load(nnunet_folder(tmp_path)), box((4, 44), (4, 44)) - box((0, 9), (0, 9))
+    scan = NetworkInput(scan_of(FRAMES, brain).series, encoder.spec)
+    inside = FRAMES[2][brain.values]
+    expected = (FRAMES[2, 1] - inside.mean()) / inside.std() * brain.values[1]
+    np.testing.assert_allclose(scan.slice(1)[2], expected, atol=1e-5)
+    assert encoder.lesion_classes() == [3, 1]
+    with pytest.raises(InputError, match="named penumbra and core"):
+        replace(encoder, spec=encoder.spec.model_copy(update={"classes": ["a", "b"]})).lesion_classes()
+
+
+def test_a_checkpoint_that_would_run_code_is_refused(tmp_path):
+    class Marks:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    with pytest.raises(InputError, match="could run code") as refusal:
+        Encoder.load(nnunet_folder(tmp_path, Marks()))
+    assert isinstance(refusal.value.__cause__, pickle.UnpicklingError)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("field", ["network", "conv_op", "norm_op", "nonlin", "dropout_op"])
+def test_a_class_name_outside_the_table_is_refused(tmp_path, field):
+    with pytest.raises(InputError, match="isn't allowed"):
+        Encoder.load(nnunet_folder(tmp_path, **{field: "builtins.print"}))

@@ -1,0 +1,92 @@
+"""Train both networks, score them on other patients, and repeat the null test with their embeddings.
+
+Arguments name a folder to work in, and then the architectures.
+"""
+
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from _placements import Host, has_power, null_holds, simulated_study
+
+from tissuefate.evolution.embeddings import Embedding
+from tissuefate.evolution.samples import Footprint, slice_regions
+from tissuefate.evolution.settings import EvolutionSettings
+from tissuefate.networks.encoder import Encoder
+from tissuefate.stats.similarity import unit_rows
+from tissuefate.workflows.encoders import TrainingSettings, segment_with_encoder, train_encoder
+
+STEPS = {"mjnet": 300, "nnunet": 150}
+
+
+class Recalling:
+    """An encoder that embeds each pixel of a slice only once."""
+
+    def __init__(self, encoder):
+        self.encoder, self.slices = encoder, {}
+
+    def __getattr__(self, name):
+        return getattr(self.encoder, name)
+
+    def embed(self, frames, rows, columns):
+        known = self.slices.setdefault(hash(frames[0].numpy().tobytes()), {})
+        places = list(zip(rows.tolist(), columns.tolist(), strict=True))
+        if new := [place for place in places if place not in known]:
+            known.update(zip(new, np.concatenate(list(self.encoder.embed(frames, *np.transpose(new)))), strict=True))
+        return [np.array([known[place] for place in places])]
+
+
+def host_for(patient, family):
+    """With every 2 x 2 tile of the lesion described at once, which is far quicker than a few at a time."""
+    host, width = Host(patient, [family]), patient.grid.shape[2]
+    corners = np.argwhere((host.tissue.core | host.tissue.penumbra).values).tolist()
+    square = np.array([0, 1, width, width + 1])
+    host.families[0].describe(host.scan, [Footprint(z, y * width + x + square, "tile") for z, y, x in corners])
+    return host
+
+
+def print_stride_effect(hosts, family):
+    regions = [slice_regions(host.tissue.published_regions(), "region")[1] for host in hosts]
+    regions = [[one for one in footprints if len(one.pixels)] for footprints in regions]
+    for stride in (1, 2, 4, 8):
+        thinned, start = replace(family, settings=EvolutionSettings(stride=stride)), time.process_time()
+        scans = [replace(host.scan, cached=lambda name, compute: compute()) for host in hosts]
+        found = unit_rows(np.concatenate(list(map(thinned.describe, scans, regions))))
+        if stride == 1:
+            dense, dense_s = found, time.process_time() - start
+        cosines, share = (found * dense).sum(axis=1), (time.process_time() - start) / dense_s
+        print(
+            f"stride {stride}: {share:.2f} of the time; cosine to dense: median {np.nanmedian(cosines):.3f}, "
+            f"lowest {np.nanmin(cosines):.3f}; {np.isnan(cosines).sum()} of {len(cosines)} regions lost",
+            flush=True,
+        )
+
+
+def main(folder, architecture):
+    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=81)
+    settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture], minutes=15)
+    start = time.process_time()
+    finished = train_encoder(train.folder, folder / architecture, settings, resume=True).spec.finished
+    print(f"{architecture}: trained in {time.process_time() - start:.0f} CPU s", flush=True)
+    rows = segment_with_encoder(folder / architecture, held_out.folder, folder / f"{architecture}-masks").rows
+    dice = {name: [row[f"{name}_dice"] for row in rows] for name in ("hypoperfused", "core")}
+    for name, values in dice.items():
+        print(f"{name} Dice, {len(values)} held out: mean {np.mean(values):.2f}, lowest {min(values):.2f}", flush=True)
+    family = Embedding(architecture, Encoder.load(folder / architecture), EvolutionSettings())
+    hosts = [host_for(patient, replace(family, encoder=Recalling(family.encoder))) for patient in held_out]
+    for host in hosts:
+        host.scan = replace(host.scan, cached=lambda name, compute: compute())
+    is_sound = null_holds(hosts, 200, 10, seed=84)
+    is_sound &= has_power(hosts, 20, seed=85)
+    if architecture == "mjnet":
+        print_stride_effect(hosts[:3], family)
+    return finished and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        passed = [main(Path([*sys.argv, scratch][1]), architecture) for architecture in sys.argv[2:] or STEPS]
+    sys.exit(0 if all(passed) else "The Dice, null or power target was missed.")
