@@ -4,6 +4,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import ndimage, stats
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -75,8 +76,16 @@ def test_neighbours_equal_an_exact_search():
     assert np.abs(Neighbours().fit(values[500:], labels[500:]).risk(values[:500]) - theirs).mean() < 0.025
 
 
-@pytest.mark.parametrize("trees", [Forest(10), Boosted(20, directions=(-1, -1, 1, 1))])
-def test_walking_the_arrays_equals_lightgbm(trees, monkeypatch):
+def test_the_forest_is_as_near_to_scikit_learns_as_that_is_to_itself():
+    values, labels = drawn(2500)
+    values = np.column_stack([values, np.eye(5)[np.arange(len(values)) % 5]])
+    forests = Forest(), RandomForestClassifier(random_state=0), RandomForestClassifier(random_state=1)
+    ours, first, second = (one.fit(values[1000:], labels[1000:]).predict_proba(values[:1000]) for one in forests)
+    assert np.abs(ours - first).mean() < 1.15 * np.abs(second - first).mean()
+
+
+def test_walking_the_arrays_equals_lightgbm(monkeypatch):
+    trees = Boosted(20, directions=(-1, -1, 1, 1))
     boosters, train, (values, labels) = [], lightgbm.train, drawn(4000)
     monkeypatch.setattr(lightgbm, "train", lambda *a, **k: boosters.append(train(*a, **k)) or boosters[-1])
     assert trees.fit(values, labels).risk(values) == pytest.approx(boosters[0].predict(values), abs=1e-6)

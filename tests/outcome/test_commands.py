@@ -109,9 +109,20 @@ def pooled(cohort, study, tmp_path_factory):
 
 
 def test_the_probability_experiment_on_a_cohort_without_groups(cli, pooled, tmp_path):
-    assert cli("compare", "probability-maps", pooled, "-o", tmp_path, "--maps", "bsvd", "--maps", "nlr").status == 0
+    assert (
+        cli(
+            "compare",
+            "probability-maps",
+            pooled,
+            "-o",
+            tmp_path,
+        ).status
+        == 0
+    )
     scores = rows_of(tmp_path / "scores.csv")
-    assert {(row["maps"], row["group"]) for row in scores} == {("bsvd", "all"), ("nlr", "all")}
+    assert {(row["maps"], row["group"]) for row in scores} == {
+        (maps, "all") for maps in ("bsvd", "nlr", "arrival-sensitive")
+    }
     assert len({row["patient"] for row in scores}) == 3
     assert all(float(row["auc"]) > 0.7 for row in rows_of(tmp_path / "thresholds.csv") if row["chosen"] == "True")
     assert (tmp_path / "precision_recall.svg").exists()

@@ -53,6 +53,11 @@ class Surroundings:
         late = (tmax.above(self._mean(tmax, case.opposite) + _LATE_S) & case.affected).without_specks(1.0)
         return Image(_distance(case.inside - late).values - _distance(late).values, case.grid)
 
+    def lateness(self) -> Image:
+        """TTP may count from the start of the scan, so only its excess compares between patients."""
+        ttp = self.case.images["ttp"]
+        return Image(ttp.values - self._mean(ttp, self.case.opposite), ttp.grid)
+
     def _map(self, name: str) -> Image:
         image, case = self.case.images[name], self.case
         # The baseline has no common scale in MRI, and little in CT.
@@ -125,6 +130,7 @@ FEATURES = {
     **{key: feature for name, facts in MAPS.items() for key, feature in _of_map(name, *facts).items()},
     **_of_map("baseline", "Baseline", "ratio", 0),
     "distance": Feature("Distance to core", "mm", "core", -1, lambda around: _distance(around.case.core)),
+    "rttp": Feature("rTTP", "s", "ttp", 1, Surroundings.lateness),
     "depth": Feature("Depth in delayed tissue", "mm", "tmax", 1, Surroundings.depth),
     "white_matter": Feature("White matter", "probability", "white_matter", 0, lambda a: a.case.images["white_matter"]),
     "region": Feature("Region", "label", "regions", 0, lambda around: around.case.images["regions"]),

@@ -57,9 +57,13 @@ class Inputs:
         """The recipe's features that these patients, by ID, can all supply; InputError if one is required and can't."""
         everyone = frozenset.intersection(*(origin.has for origin in origins.values())) | {""}
         features = recipe.features
-        if "tmax" in features and "tmax" not in everyone and "ttp" in everyone and "ttp" not in features:
-            features = tuple("ttp" if name == "tmax" else name for name in features)
-            notes.add("Not everyone has Tmax, so TTP took its place.")
+        commonest = Counter(str(origin.maps) for origin in origins.values()).most_common(1)[0][0]
+        usual = next(origin for origin in origins.values() if str(origin.maps) == commonest)
+        is_mtt = (usual.maps or {}).get("method") == "arrival-sensitive" and "mtt" in features
+        if "tmax" in features and "ttp" in everyone and (is_mtt or "tmax" not in everyone):
+            features = tuple(dict.fromkeys("rttp" if name == "tmax" else name for name in features))
+            why = "The arrival-sensitive Tmax is only half the MTT" if is_mtt else "Not everyone has Tmax"
+            notes.add(f"{why}, so rTTP took its place: TTP minus the opposite hemisphere's mean.")
         if recipe.optional:
             for need in dict.fromkeys(FEATURES[name].needs for name in features):
                 if need not in everyone and (count := sum(need in origin.has for origin in origins.values())):
@@ -73,8 +77,6 @@ class Inputs:
                 raise InputError("The patients share no perfusion map or ADC. Pick some who do, with --only.")
         needs = {FEATURES[name].needs for name in features}
         uses_core = "core" in needs or recipe.normalisation == "mirror"
-        commonest = Counter(str(origin.maps) for origin in origins.values()).most_common(1)[0][0]
-        usual = next(origin for origin in origins.values() if str(origin.maps) == commonest)
         inputs = cls(
             features=features,
             maps=usual.maps if needs & set(MAPS) - {"adc"} else None,

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from ..features import FEATURES
 from ..recipes import Recipe
 from .base import Classifier
+from .forest import Forest
 from .logistic import Logistic
 from .neighbours import Neighbours
 from .single import Ranked, Youden
-from .trees import Boosted, Forest
+from .trees import Boosted
 
 __all__ = ["Boosted", "Classifier", "Forest", "Logistic", "Neighbours", "Ranked", "Youden", "make_classifier"]
 

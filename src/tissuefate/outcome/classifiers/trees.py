@@ -1,4 +1,4 @@
-"""Random forests and gradient boosting. LightGBM grows the trees; they are kept, and walked, as plain arrays.
+"""Trees as plain arrays, and gradient boosting. LightGBM only grows the trees.
 
 So a stored model needs no particular LightGBM, and predicting never loads its OpenMP runtime.
 """
@@ -14,7 +14,6 @@ from .base import Classifier
 
 # One thread gives the same trees on any machine. Folds and groups are what runs in parallel.
 _ALWAYS = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1, "use_missing": False}
-_ROWS_FOR_A_TREE = 50_000
 _BLOCK = 512
 
 
@@ -30,11 +29,53 @@ class Trees(Classifier):
         "children": (np.int32, 2),
     }
 
-    def _grow(self, values: Array, labels: Bools, weights: Array | None, trees: int, **settings: Any) -> None:
+    def _sum(self, values: Array) -> Array:
+        return _walk(values, self.roots_, self.column_, self.split_, self.children_, self.leaves_)
+
+    def _is_sound(self) -> bool:
+        nodes, links = len(self.column_), np.append(self.children_, self.roots_)
+        return bool(
+            (self.children_.shape, len(self.split_), len(self.importance_)) == ((nodes, 2), nodes, self.n_features_in_)
+            and 0 <= self.column_.min() <= self.column_.max() < self.n_features_in_
+            and -len(self.leaves_) <= links.min() <= links.max() < nodes
+            # Children come after their parents, so every walk ends.
+            and ((self.children_ < 0) | (self.children_ > np.arange(nodes)[:, None])).all()
+        )
+
+
+class Boosted(Trees):
+    """Small boosted trees. ``directions`` holds 1 or -1 for a column that risk may only rise or fall with.
+
+    Voxels are many but patients few, so the trees are kept too simple to tell patients apart.
+    """
+
+    def __init__(self, trees: int = 100, seed: int = 0, directions: tuple[int, ...] = ()) -> None:
+        self.trees, self.seed, self.directions = trees, seed, directions
+
+    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
+        self._grow(
+            *(values, labels, weights),
+            objective="binary",
+            learning_rate=min(8 / self.trees, 0.3),
+            num_leaves=8,
+            min_data_in_leaf=100,
+            lambda_l2=50.0,
+            max_delta_step=2.0,
+            feature_fraction=0.4,
+            extra_trees=True,
+            monotone_constraints=list(self.directions),
+            max_bin=63,
+            seed=self.seed,
+        )
+
+    def _risk(self, values: Array) -> Array:
+        return expit(self._sum(values))
+
+    def _grow(self, values: Array, labels: Bools, weights: Array | None, **settings: Any) -> None:
         import lightgbm
 
         data = lightgbm.Dataset(values, labels.astype(np.float32), weight=weights)
-        booster = lightgbm.train(_ALWAYS | settings, data, trees, keep_training_booster=True)
+        booster = lightgbm.train(_ALWAYS | settings, data, self.trees, keep_training_booster=True)
         gain = booster.feature_importance("gain")
         self.importance_ = gain / (gain.sum() or 1)
         # A first node that nothing leads to keeps the arrays from being empty when no tree could split.
@@ -56,84 +97,26 @@ class Trees(Classifier):
         self.roots_, self.split_, self.leaves_ = np.array(roots, np.int32), *map(np.concatenate, (splits, leaves))
         self.column_, self.children_ = (np.concatenate(parts).astype(np.int32) for parts in (columns, children))
 
-    def _sum(self, values: Array) -> Array:
-        return _walk(values, self.roots_, self.column_, self.split_, self.children_, self.leaves_)
-
-    def _is_sound(self) -> bool:
-        nodes, links = len(self.column_), np.append(self.children_, self.roots_)
-        return bool(
-            (self.children_.shape, len(self.split_), len(self.importance_)) == ((nodes, 2), nodes, self.n_features_in_)
-            and 0 <= self.column_.min() <= self.column_.max() < self.n_features_in_
-            and -len(self.leaves_) <= links.min() <= links.max() < nodes
-            # Children come after their parents, so every walk ends.
-            and ((self.children_ < 0) | (self.children_ > np.arange(nodes)[:, None])).all()
-        )
-
-
-class Forest(Trees):
-    """Breiman's forest on binned values: bagged rows, and the root of the number of columns tried at each split."""
-
-    def __init__(self, trees: int = 100, seed: int = 0) -> None:
-        self.trees, self.seed = trees, seed
-
-    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
-        # Squared error on 0 and 1 is the Gini impurity, and makes each leaf its share of class 1.
-        self._grow(
-            *(values, labels, weights, self.trees),
-            boosting="rf",
-            objective="regression",
-            bagging_freq=1,
-            bagging_fraction=min(0.632, _ROWS_FOR_A_TREE / len(values)),
-            feature_fraction_bynode=values.shape[1] ** -0.5,
-            num_leaves=256,
-            min_data_in_leaf=5,
-            min_gain_to_split=1e-6,
-            max_bin=63,
-            seed=self.seed,
-        )
-
-    def _risk(self, values: Array) -> Array:
-        return np.clip(self._sum(values) / len(self.roots_), 0, 1)
-
-
-class Boosted(Trees):
-    """Small boosted trees. ``directions`` holds 1 or -1 for a column that risk may only rise or fall with.
-
-    Voxels are many but patients few, so the trees are kept too simple to tell patients apart.
-    """
-
-    def __init__(self, trees: int = 100, seed: int = 0, directions: tuple[int, ...] = ()) -> None:
-        self.trees, self.seed, self.directions = trees, seed, directions
-
-    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
-        self._grow(
-            *(values, labels, weights, self.trees),
-            objective="binary",
-            learning_rate=min(8 / self.trees, 0.3),
-            num_leaves=8,
-            min_data_in_leaf=100,
-            lambda_l2=50.0,
-            max_delta_step=2.0,
-            feature_fraction=0.4,
-            extra_trees=True,
-            monotone_constraints=list(self.directions),
-            max_bin=63,
-            seed=self.seed,
-        )
-
-    def _risk(self, values: Array) -> Array:
-        return expit(self._sum(values))
-
 
 @kernel
 def _walk(values: Array, roots: Array, column: Array, split: Array, children: Array, leaves: Array) -> Array:
-    total = np.zeros(len(values))
+    total, rows, nodes = np.zeros(len(values)), np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int32)
     for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
         for root in roots:
-            for row in range(start, min(start + _BLOCK, len(values))):
-                node = root
-                while node >= 0:
-                    at = np.uint32(node)
-                    node = children[at, np.uint32(values[row, np.uint32(column[at])] > split[at])]
-                total[row] += leaves[~node]
+            walking = len(block) if root >= 0 else 0
+            for row in range(len(block)):
+                rows[row], nodes[row] = row, root
+            # A block of rows goes down level by level, so that no step waits for the last or guesses a branch.
+            while walking > 0:
+                kept = 0
+                for place in range(walking):
+                    voxel = rows[place]
+                    at = np.uint32(nodes[voxel])
+                    node = children[at, np.uint32(block[voxel, np.uint32(column[at])] > split[at])]
+                    nodes[voxel], rows[np.uint32(kept)] = node, voxel
+                    kept += node >= 0
+                walking = kept
+            for row in range(len(block)):
+                total[start + row] += leaves[np.uint32(~nodes[row])]
     return total

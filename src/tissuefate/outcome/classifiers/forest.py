@@ -1,0 +1,132 @@
+"""Breiman's random forest, by scikit-learn's rules but on binned values.
+
+LightGBM's forest mode isn't used: on these features it scored 0.03 Dice below scikit-learn's forest.
+"""
+
+import numpy as np
+
+from ...base.arrays import Array, Bools
+from ...base.parallel import kernel
+from .trees import Trees
+
+_BINS = 128
+_ROWS_FOR_A_TREE = 50_000
+
+
+class Forest(Trees):
+    """Each tree is grown to purity on a bootstrap sample, trying the root of the number of columns at each split."""
+
+    def __init__(self, trees: int = 100, seed: int = 0) -> None:
+        self.trees, self.seed = trees, seed
+
+    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
+        rng, count, (bins, lows, highs) = np.random.default_rng(self.seed), len(values), _binned(values)
+        gains, shares = np.zeros(values.shape[1]), None if weights is None else np.cumsum(weights) / weights.sum()
+        # A first node that nothing leads to keeps the arrays from being empty when no tree could split.
+        parts: list[tuple[Array, ...]] = [
+            (np.zeros(1, np.int32), np.zeros(1), np.full((1, 2), -1, np.int32), np.empty(0))
+        ]
+        roots, nodes, ends, size = [], 1, 0, min(count, _ROWS_FOR_A_TREE)
+        for _ in range(self.trees):
+            drawn = rng.integers(count, size=size) if shares is None else shares[:-1].searchsorted(rng.random(size))
+            times = np.bincount(drawn, minlength=count)
+            rows = np.flatnonzero(times)
+            # One addition then counts a row and its label: draws in the low half, and class 1 in the high.
+            counts = times[rows] * (1 + (labels[rows].astype(np.int64) << 32))
+            root, *tree = _grow(
+                bins, rows.astype(np.uint32), counts, lows, highs, gains, nodes, ends, rng.integers(2**32)
+            )
+            roots.append(root)
+            parts.append(tuple(tree))
+            nodes, ends = nodes + len(tree[0]), ends + len(tree[3])
+        self.column_, self.split_, self.children_, self.leaves_ = map(np.concatenate, zip(*parts, strict=True))
+        self.roots_, self.importance_ = np.array(roots, np.int32), gains / (gains.sum() or 1)
+
+    def _risk(self, values: Array) -> Array:
+        return np.clip(self._sum(values) / len(self.roots_), 0, 1)
+
+
+def _binned(values: Array) -> tuple[Array, Array, Array]:
+    """Each value's quantile bin (column, row), and the least and greatest value in each bin (column, bin)."""
+    bins, (lows, highs) = np.empty(values.shape[::-1], np.uint8), np.zeros((2, values.shape[1], _BINS))
+    for at, column in enumerate(values.T):
+        ordered = np.sort(column)
+        tops = np.unique(ordered[np.linspace(0, len(ordered) - 1, _BINS).astype(int)])
+        bins[at], highs[at, : len(tops)] = tops.searchsorted(column), tops
+        lows[at, 1 : len(tops)] = ordered[ordered.searchsorted(tops[:-1], "right")]
+    return bins, lows, highs
+
+
+@kernel
+def _grow(
+    bins: Array,
+    rows: Array,
+    counts: Array,
+    lows: Array,
+    highs: Array,
+    gains: Array,
+    node_0: int,
+    leaf_0: int,
+    seed: int,
+) -> tuple[int, Array, Array, Array, Array]:
+    """One tree's root, columns, splits, children and leaves, numbered from ``node_0`` and ``leaf_0``."""
+    size, columns, low_half = len(rows), len(bins), 2**32 - 1
+    column, split, leaves = np.empty(size, np.int32), np.empty(size), np.empty(size)
+    # The last link is the root.
+    links, histogram = np.empty(2 * size + 1, np.int32), np.zeros(_BINS, np.int64)
+    stack, order = np.empty((size + 1, 4), np.int64), np.arange(columns)
+    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, size, counts.sum(), 2 * size
+    top, nodes, ends, tries, state = 1, 0, 0, int(np.sqrt(columns)), seed
+    while top > 0:
+        top -= 1
+        start, stop, total, link = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3]
+        own_rows, own_counts = rows[start:stop], counts[start:stop]
+        every, dead = total & low_half, total >> 32
+        best, best_column, best_bin, next_bin, best_left = -1.0, -1, 0, 0, 0
+        for tried in range(columns if 0 < dead < every else 0):
+            if tried >= tries and best_column >= 0:
+                break
+            state = (state * 1664525 + 1013904223) & low_half
+            other = tried + (state * (columns - tried) >> 32)
+            order[tried], order[other] = order[other], order[tried]
+            binned, first, last = bins[order[tried]], _BINS, 0
+            for at in range(len(own_rows)):
+                value = binned[own_rows[at]]
+                histogram[value] += own_counts[at]
+                first, last = min(first, np.int64(value)), max(last, np.int64(value))
+            left, below = histogram[first], first
+            histogram[first] = 0
+            for above in range(first + 1, last + 1):
+                if histogram[above] == 0:
+                    continue
+                n, d = float(left & low_half), float(left >> 32)
+                # The fall in Gini impurity, but for a factor that is the same for every split of this node.
+                gain = (d * every - dead * n) ** 2 / (n * (every - n))
+                if gain > best:
+                    best, best_column, best_bin, next_bin, best_left = gain, order[tried], below, above, left
+                left, below = left + histogram[above], above
+                histogram[above] = 0
+        if best_column < 0:
+            leaves[ends], links[link] = dead / every, ~(leaf_0 + ends)
+            ends += 1
+            continue
+        binned, middle = bins[best_column], 0
+        for at in range(len(own_rows)):
+            row, count, place = own_rows[at], own_counts[at], np.uint64(middle)
+            own_rows[at], own_counts[at] = own_rows[place], own_counts[place]
+            own_rows[place], own_counts[place] = row, count
+            middle += binned[row] <= best_bin
+        gains[best_column] += best / every
+        column[nodes], links[link] = best_column, node_0 + nodes
+        split[nodes] = (highs[best_column, best_bin] + lows[best_column, next_bin]) / 2
+        stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = start, start + middle, best_left, 2 * nodes
+        top += 1
+        stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = (
+            start + middle,
+            stop,
+            total - best_left,
+            2 * nodes + 1,
+        )
+        top, nodes = top + 1, nodes + 1
+    children = links[: 2 * nodes].copy().reshape(nodes, 2)
+    return links[2 * size], column[:nodes].copy(), split[:nodes].copy(), children, leaves[:ends].copy()
