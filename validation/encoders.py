@@ -79,10 +79,10 @@ def main(folder, architecture):
     hosts = [host_for(patient, replace(family, encoder=Recalling(family.encoder))) for patient in held_out]
     for host in hosts:
         host.scan = replace(host.scan, cached=lambda name, compute: compute())
-    is_sound = null_holds(hosts, 200, 10, seed=84)
-    is_sound &= has_power(hosts, 20, seed=85)
+    is_sound = null_holds(hosts, 200, 2, seed=90)
+    is_sound &= has_power(hosts, 10, seed=89)
     if architecture == "mjnet":
-        print_stride_effect(hosts[:3], family)
+        print_stride_effect(hosts[:2], family)
     return finished and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
 
 

@@ -36,6 +36,8 @@ extract_fingerprints([1], num_processes=1)
 plan_experiments([1])
 plans, dataset = (json.loads(path.read_text()) for path in (next(root.rglob("nnUNetPlans.json")), raw / "dataset.json"))
 trainer = nnUNetTrainer(plans | {"continue_training": False}, "2d", 0, dataset, torch.device("cpu"))
+(cases := pathlib.Path(trainer.preprocessed_dataset_folder)).mkdir()
+(cases / "one.b2nd").touch()  # The trainer only looks at the ending.
 trainer.initialize()
 trainer.network(torch.randn(2, 4, *plans["configurations"]["2d"]["patch_size"]))[0].square().mean().backward()
 trainer.optimizer.step()

@@ -1,5 +1,6 @@
 import csv
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,3 +131,11 @@ def test_pooling_block_by_block_equals_numpys(how):
     found = pooled(sets, lambda places: np.array_split(table[places], 4), 3, how)
     np.testing.assert_allclose(found[:2], [getattr(np, f"nan{how}")(table[one], axis=0) for one in sets[:2]])
     assert np.isnan(found[2]).all()
+
+
+def test_mr_features_do_not_depend_on_the_scanners_gain():
+    frames = np.random.default_rng(3).normal(400, 30, (6, *GRID.shape)).round()
+    footprints, family = [Footprint(0, np.arange(200), "region")], Baseline(EvolutionSettings(pooling="mean"))
+    low, high = (family.describe(replace(scan_of(frames * gain), modality="mr"), footprints) for gain in (1, 3))
+    np.testing.assert_allclose(low, high, atol=1e-4)
+    assert low[0, 0] == pytest.approx(50, abs=1)

@@ -89,6 +89,8 @@ def test_rank_statistics_equal_scipys():
     rng = np.random.default_rng(4)
     for values in (rng.normal(0.4, 1, 18), rng.integers(-2, 4, 8).astype(float)):
         assert signed_rank_p(values) == pytest.approx(stats.wilcoxon(values).pvalue)
+        above = stats.wilcoxon(values, alternative="greater").pvalue
+        assert signed_rank_p(values, above_only=True) == pytest.approx(above)
     a, b = rng.integers(0, 6, (2, 20, 1)).astype(float)
     assert cliffs_delta(a, b, np.ones((20, 20)))[0] == pytest.approx(mann_whitney(a[:, 0], b[:, 0])[1])
     assert [delta_size(d) for d in (0.146, -0.147, 0.33, 0.474, np.nan)] == [
@@ -147,3 +149,12 @@ def test_likeness_of_neighbours_is_no_separation(strength, verdict):
 def test_bad_settings_name_their_option(change):
     with pytest.raises(InputError, match="--" + next(iter(change)).replace("_", "-")):
         replace(SETTINGS, **change)
+
+
+def test_patients_draw_their_tiles_independently():
+    patient = patchy_patient(np.random.default_rng(7))
+    first, again, other = (
+        describe_patient((name, name), *patient, [], SETTINGS, [2.0])[0].tiles[2.0] for name in "aab"
+    )
+    assert np.array_equal(first.position_mm, again.position_mm)
+    assert not np.array_equal(first.position_mm, other.position_mm)

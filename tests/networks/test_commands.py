@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ from evolving import rows_of, small_study
 pytest.importorskip("torch")
 
 from tissuefate import InputError
+from tissuefate.image import Mask
+from tissuefate.study import Masks
 from tissuefate.workflows.encoders import TrainingSettings, train_encoder
 
 QUICK = {"steps": 3, "frames": 6, "pixel_mm": 7.0, "batch": 2}
@@ -56,7 +59,7 @@ def test_a_scan_that_was_learnt_is_refused_under_any_id(cli, encoder, tmp_path):
 
 def test_masks_and_embeddings_reach_evolution_and_are_cached(cli, encoder, tmp_path, monkeypatch):
     study, masks = small_study().folder, tmp_path / "masks"
-    assert cli("encoder", "segment", encoder, study, "-o", masks).status == 0
+    assert "hardly learnt" in cli("encoder", "segment", encoder, study, "-o", masks).out
     assert [row["seen_in_training"] for row in rows_of(masks / "segmentation.csv")] == ["yes", "no", "yes", "yes"]
     analyse = ["evolution", study, "--only", "sim002", "--encoder", encoder, "--masks", masks, "--stride", 2]
     assert cli(*analyse, "-o", tmp_path / "first").status == 0
@@ -85,3 +88,18 @@ def test_without_torch_the_install_command_is_named(cli, tmp_path, monkeypatch):
 def test_the_workflows_import_no_torch_until_an_encoder_is_used():
     code = "import sys, tissuefate.cli.app, tissuefate.workflows.demo_evolution; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_mri_is_refused(cli, encoder, tmp_path):
+    study = shutil.copytree(small_study().folder, tmp_path / "study")
+    record = study / "patients" / "sim002" / "patient.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"modality": "mr"}))
+    for command in (["evolution", study, "--encoder", encoder], ["encoder", "segment", encoder, study]):
+        assert "need a CT perfusion scan" in cli(*command, "-o", tmp_path / "out", "--only", "sim002").err
+
+
+def test_training_without_a_lesion_is_refused(tmp_path, monkeypatch):
+    empty = lambda patient: Masks(Mask.empty(patient.grid), Mask.empty(patient.grid), None, ())  # noqa: E731
+    monkeypatch.setattr("tissuefate.study.StudyPatient.masks", empty)
+    with pytest.raises(InputError, match="no training scan has core or penumbra"):
+        train_encoder(small_study().folder, tmp_path, TrainingSettings(architecture="mjnet", **QUICK), only=TAUGHT)

@@ -58,12 +58,16 @@ class Comparison:
 def compare_matched(tested: Tested, pair: Pair, margin_mm: float) -> list[Comparison]:
     """The default: an effect for each person, from tiles of one size, and Wilcoxon's signed-rank test on those."""
     if tested.family.is_embedding:
-        test = "Wilcoxon on each person's index, " + ("other slices" if _far_apart(pair) else "at matched distances")
+        test = "One-sided Wilcoxon on each person's index, " + (
+            "other slices" if _far_apart(pair) else "at matched distances"
+        )
     else:
         test = "Wilcoxon on each person's Cliff's delta between tiles"
     effect = _matched_separation if tested.family.is_embedding else _matched_delta
     samples = [patient.tiles[margin_mm] for patient in tested.patients]
-    return _by_person(tested, pair, samples, effect, test, "room for a tile")
+    # By chance an index is mostly a little under 0 and now and then well over, which a two-sided test takes for an
+    # effect. Only an index above 0 means separation.
+    return _by_person(tested, pair, samples, effect, test, "room for a tile", above_only=tested.family.is_embedding)
 
 
 def compare_published(tested: Tested, pair: Pair) -> list[Comparison]:
@@ -91,6 +95,8 @@ def _by_person(
     effect: Callable[[Tested, Sample, Pair], Array],
     test: str,
     needed: str,
+    *,
+    above_only: bool = False,
 ) -> list[Comparison]:
     effects, sizes = defaultdict(list), np.zeros(2, int)
     for patient, sample in zip(tested.patients, samples, strict=True):
@@ -103,12 +109,12 @@ def _by_person(
         scans = (_known(np.array(found)[:, column]) for found in effects.values())
         # Rounding lets effects that are equal, such as two of exactly 1, tie.
         values = np.array([own.mean() for own in scans if own.size]).round(12)
-        reason, p, centre = "", signed_rank_p(values), nan
+        reason, p, centre = "", signed_rank_p(values, above_only=above_only), nan
         if values.size:
             centre = float(np.median(values) if tested.family.is_embedding else values.mean())
         if not values.size:
             reason = f"No patient has enough {needed} in both regions."
-        elif 2 * 0.5**values.size * len(features) >= ALPHA:
+        elif (1 if above_only else 2) * 0.5**values.size * len(features) >= ALPHA:
             reason = f"Only {values.size} had {needed} in both regions: too few for any result to be significant."
         counts = [values.size, *sizes.tolist()]
         rows.append(_comparison(tested, feature, pair, test, counts, p, centre, reason))

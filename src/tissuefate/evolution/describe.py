@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.arrays import Array
+from ..stats.folds import seed_for
 from .families import Admission, Family
 from .regions import REGIONS, Tissue, label_of
 from .samples import Sample, class_depths, place_tiles, slice_regions
@@ -38,7 +39,9 @@ def describe_patient(
     is_published = settings.protocol == "published"
     labels = tissue.published_regions() if is_published else by_margin[settings.margin_mm]
     parts = [slice_regions(labels, "published region" if is_published else "region")]
-    parts += [place_tiles(tissue, by_margin[mm], depths, mm, settings.tile_mm, settings.seed) for mm in margins_mm]
+    # With one seed for all, every patient's tiles would err in the same direction, which a test takes for an effect.
+    seed = seed_for(names[0], settings.seed)
+    parts += [place_tiles(tissue, by_margin[mm], depths, mm, settings.tile_mm, seed) for mm in margins_mm]
 
     # One call for all the samples lets a network visit each pixel once.
     footprints = [footprint for _, members in parts for footprint in members]

@@ -19,7 +19,7 @@ from ..base.arrays import Array
 from .mjnet import PATCH, MJNet
 from .winograd import FastBlock, multiplied, normed
 
-_HALF, _STRIP_ROWS, _BATCH = PATCH // 2, 16, 64
+_HALF, _STRIP_ROWS, _BATCH = PATCH // 2, 32, 96
 # Below this share of a strip's area, the shared maps cost more than they save.
 _LEAST_DENSITY = 0.02
 # Where each kind of pooling window starts, and how much further the last of its kind does.

@@ -12,6 +12,7 @@ FORMAT = 1
 SPEC, WEIGHTS, RESUME = "encoder.json", "weights.safetensors", "resume.safetensors"
 CLASSES = ("background", "brain", "penumbra", "core")
 MAX_JSON_BYTES, MAX_WEIGHT_BYTES = 20_000_000, 2_000_000_000
+_LEAST_DICE = 0.4
 
 Architecture = Literal["mjnet", "nnunet"]
 Preprocessing = Literal["window", "equalised", "equalised-z"]
@@ -44,7 +45,7 @@ class UNetPlan(_Data):
     @model_validator(mode="after")
     def _stages_agree(self) -> Self:
         lists = self.features_per_stage, self.kernel_sizes, self.strides, self.n_conv_per_stage
-        if {*map(len, lists)} != {len(self.n_conv_per_stage_decoder) + 1}:
+        if {len(one) for one in lists} != {len(self.n_conv_per_stage_decoder) + 1}:
             raise ValueError("the lists disagree about the number of stages")
         return self
 
@@ -90,6 +91,12 @@ class Spec(_Data):
     training: dict[str, Any] = {}
     history: list[Round] = []
     finished: bool = True
+
+    def unlearnt(self) -> dict[str, float]:
+        """The last validation's Dice for each region whose masks shouldn't be trusted."""
+        last = self.history[-1] if self.history else None
+        scores = {"hypoperfused tissue": last.dice_hypoperfused, "core": last.dice_core} if last else {}
+        return {name: score for name, score in scores.items() if score is not None and score < _LEAST_DICE}
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -37,18 +37,20 @@ def mann_whitney(a: Array, b: Array) -> tuple[float, float]:
     return float(found.pvalue), 2 * float(found.statistic) / (a.size * b.size) - 1
 
 
-def signed_rank_p(values: Array) -> float:
-    """Wilcoxon's two-sided test against zero. It is exact, with ties too, for up to 100 values; zeros are dropped."""
+def signed_rank_p(values: Array, *, above_only: bool = False) -> float:
+    """Wilcoxon's test against zero. It is exact, with ties too, for up to 100 values; zeros are dropped."""
     if not values.size:
         return nan
     values = values[values != 0]
     if values.size > _MOST_EXACT:
-        return float(stats.wilcoxon(values).pvalue)
+        return float(stats.wilcoxon(values, alternative="greater" if above_only else "two-sided").pvalue)
     # SciPy is exact with ties only up to 13 values, and bounded effects tie often. Doubled mid-ranks are whole numbers.
     ranks = np.rint(2 * stats.rankdata(np.abs(values))).astype(int)
     chances = np.r_[1.0, np.zeros(ranks.sum())]
     for rank in ranks:
         chances = (chances + np.roll(chances, rank)) / 2
+    if above_only:
+        return min(1.0, float(chances[: ranks[values < 0].sum() + 1].sum()))
     smaller = min(ranks[values > 0].sum(), ranks[values < 0].sum())
     return min(1.0, 2 * float(chances[: smaller + 1].sum()))
 

@@ -18,7 +18,7 @@ def run_evolution_demo(
     """
     taught, encoders = [patient.id for patient in Study.open(study)][2::3], []
     if networks.is_installed() and len(taught) > 1:
-        for settings in (TrainingSettings(architecture=name, steps=steps) for name in ("mjnet", "nnunet")):  # type: ignore[arg-type]
+        for settings in (TrainingSettings(architecture=name, steps=steps) for name in ("mjnet", "nnunet")):
             progress(f"Training {settings.architecture} on {len(taught)} patients")
             encoders.append(output / settings.architecture)
             train_encoder(study, encoders[-1], settings, only=taught, resume=True)

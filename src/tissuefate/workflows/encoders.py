@@ -167,8 +167,8 @@ def open_encoder(folder: Path, study: Study, notes: Notes) -> "Encoder":
         )
     if not spec.finished:
         notes.add(f"The training of {name} is unfinished.", "review")
-    if spec.history and (score := spec.history[-1].dice_hypoperfused or 0) < 0.5:
-        notes.add(f"{name} reached a validation Dice of only {score:.2f}, so it has learnt little.", "review")
+    for region, score in spec.unlearnt().items():
+        notes.add(f"{name} has hardly learnt {region}: its validation Dice is {score:.2f}. Train for longer.", "review")
     return encoder
 
 
