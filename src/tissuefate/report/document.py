@@ -14,6 +14,7 @@ from .pages import render
 Rows = Sequence[Mapping[str, Any]]
 
 _HEADINGS = {"auc": "AUC", "sd": "SD", "n": "n", "p": "p", "t": "t", "f": "F", "df": "df", "at": "Within"}
+_HEADINGS |= {"partial_eta_squared": "Partial η²", "mauchly_w": "Mauchly's W", "mauchly_p": "Its p", "epsilon": "ε"}
 _WORDS = {"ml": "(mL)", "cbf": "CBF", "cbv": "CBV", "mtt": "MTT", "tmax": "Tmax", "adc": "ADC", "percent": "(%)"}
 
 

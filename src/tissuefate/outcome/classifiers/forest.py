@@ -34,7 +34,7 @@ class Forest(Trees):
             # One addition then counts a row and its label: draws in the low half, and class 1 in the high.
             counts = times[rows] * (1 + (labels[rows].astype(np.int64) << 32))
             root, *tree = _grow(
-                bins, rows.astype(np.uint32), counts, lows, highs, gains, nodes, ends, rng.integers(2**32)
+                bins, rows.astype(np.uint32), counts, lows, highs, gains, nodes, ends, int(rng.integers(2**32))
             )
             roots.append(root)
             parts.append(tuple(tree))
@@ -93,7 +93,7 @@ def _grow(
             for at in range(len(own_rows)):
                 value = binned[own_rows[at]]
                 histogram[value] += own_counts[at]
-                first, last = min(first, np.int64(value)), max(last, np.int64(value))
+                first, last = min(first, int(value)), max(last, int(value))
             left, below = histogram[first], first
             histogram[first] = 0
             for above in range(first + 1, last + 1):

@@ -9,13 +9,14 @@ from ...base.parallel import kernel
 from .base import Classifier, standard_scale
 
 _CLUSTERS_IN_REACH = 8
+_WIDEST_SD = 0.5
 _BUCKET = 16
 
 
 class Neighbours(Classifier):
     """The share of class 1 among the ``neighbours`` nearest rows, after standardising.
 
-    Rows that lie close together are merged into clusters of at most an eighth of that number, each searched as one
+    Rows within half a standard deviation of each other are merged into small clusters, each searched as one
     point. Every label still counts. With ``merge=False`` the search is exact.
     """
 
@@ -31,7 +32,7 @@ class Neighbours(Classifier):
         self.mean_, self.spread_ = standard_scale(values)
         points = self._standardised(values)
         most = max(self.neighbours // _CLUSTERS_IN_REACH, 1) if self.merge else 1
-        order, spans, first_child, _, _ = _kd_tree(points, most)
+        order, spans, first_child, _, _ = _kd_tree(points, most, _WIDEST_SD)
         starts = np.sort(spans[first_child < 0, 0])
         weights = np.ones(len(points)) if weights is None else weights[order] / weights.mean()
         self.sizes_ = np.add.reduceat(weights, starts)
@@ -41,7 +42,7 @@ class Neighbours(Classifier):
 
     def _index(self) -> None:
         centres = self.centres_.copy()
-        order, *tree = _kd_tree(centres, _BUCKET)
+        order, *tree = _kd_tree(centres, _BUCKET, np.inf)
         self._tree = (centres, self.sizes_[order], self.shares_[order], *tree)
 
     def _risk(self, values: Array) -> Array:
@@ -59,8 +60,8 @@ class Neighbours(Classifier):
 
 
 @kernel
-def _kd_tree(points: Array, most: int) -> tuple[Array, Array, Array, Array, Array]:
-    """Sort ``points`` in place by halving each box across its longest side, until none holds over ``most``.
+def _kd_tree(points: Array, most: int, widest: float) -> tuple[Array, Array, Array, Array, Array]:
+    """Sort ``points`` in place by halving each box across its longest side, until all are few and narrow.
 
     Gives their old places, and for each node its span of points, its first child (-1 for a leaf) and its box.
     """
@@ -80,7 +81,7 @@ def _kd_tree(points: Array, most: int) -> tuple[Array, Array, Array, Array, Arra
                 low[at], high[at] = min(low[at], points[row, at]), max(high[at], points[row, at])
         axis = np.argmax(high - low)
         first_child[node] = -1
-        if stop - start > most and high[axis] > low[axis]:
+        if high[axis] - low[axis] > (0.0 if stop - start > most else widest):
             cut, middle = np.float32(0.5) * (low[axis] + high[axis]), start
             for row in range(start, stop):
                 if points[row, axis] <= cut and points[row, axis] < high[axis]:

@@ -1,0 +1,17 @@
+"""Whether the finding of Peerlings et al. holds on a simulated CT cohort. It is a result, not a target."""
+
+from _outcome_cohorts import SCRATCH, study_of
+
+from tissuefate.workflows.compare_probability_maps import compare_probability_maps
+
+found = compare_probability_maps(study_of("ct"), SCRATCH / "probability-maps")
+tables = found.tables
+print(f"{len(found.study)} patients")
+for row in tables["finding"]:
+    print(f"{row['maps']}: precision-recall won in {row['groups_won']} groups; error halved: {row['halved']}")
+for row in tables["volume_errors"]:
+    if row["group"] == "all groups":
+        signed = f"{row['median_error_ml']:+.0f} [{row['q1_ml']:+.0f}, {row['q3_ml']:+.0f}]"
+        print(f"{row['maps']}, {row['recipe']}: {signed} mL, absolute {row['median_absolute_error_ml']:.0f} mL")
+if found.notes.quality == "failed":
+    raise SystemExit("\n".join(note.text for note in found.notes.remarks))
