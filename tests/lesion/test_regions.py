@@ -69,6 +69,7 @@ def test_a_ring_of_delay_does_not_swallow_normal_brain():
     [
         ([(ball(-40, 20) | ball(40, 20), PENUMBRA)], "rapid", "review", "Both hemispheres"),
         ([(X > 0, (24, 4, 2)), (ball(-40, 20), PENUMBRA)], "syngo", "review", "healthy side"),
+        ([(ball(-40, 32) | ball(40, 32), PENUMBRA)], "rapid", "failed", "no one affected side"),
         ([(X < 100, PENUMBRA)], "rapid", "failed", "reference"),
         ([(ball(-40, 30), PENUMBRA), (Z > 4, (np.nan,) * 3)], "rapid", "review", "wasn't measured"),
         (

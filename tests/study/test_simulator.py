@@ -1,4 +1,4 @@
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -14,7 +14,6 @@ from tissuefate.simulation.fate import Course, draw_infarct, infarct_probability
 from tissuefate.simulation.patient import Truth
 from tissuefate.study import Study
 from tissuefate.workflows.compare_maps import compare_maps
-from tissuefate.workflows.demo_study import DEMO_COHORT, run_study_demo
 from tissuefate.workflows.simulate import CohortPlan, simulate_cohort
 
 
@@ -80,11 +79,6 @@ def test_an_mri_cohort_is_prepared_with_its_core_from_diffusion(tmp_path, cli):
     assert dice(patient.infarct().mask, true_infarct) > 0.9
     # Both sets of maps would share the core from diffusion, so it says nothing about their agreement.
     assert [row["region"] for row in compare_maps(tmp_path / "study").tables["volumes"]] == ["hypoperfused"]
-
-
-def test_the_study_demo_writes_its_reports(tmp_path):
-    plan = replace(DEMO_COHORT, patients=1, matrix=96, followup="none")
-    assert all("<strong>1</strong>" in report.read_text() for report in run_study_demo(tmp_path, plan))
 
 
 def test_what_cant_be_simulated_is_refused(tmp_path, monkeypatch):

@@ -174,7 +174,7 @@ def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes
         notes.add(
             f"The rule marks {stray_ml:.0f} mL of {where}, and the volumes include it. The cause may be "
             "noise, motion, disease on both sides, or thresholds that don't suit these maps.",
-            "review",
+            "failed" if regions.side is None and regions.tmax_over[6].volume_ml > 150 else "review",
         )
     lost = anatomy.brain - measured
     if lost.volume_ml > 10:

@@ -1,7 +1,7 @@
 """Blood flow in a simulated brain: the bolus, the lesion, and the curves and true maps that follow from them.
 
 Transit times are gamma-distributed, and collateral flow delays and disperses the bolus. No method in the package
-assumes this model.
+models the dispersion.
 
 The truth is the clinical rule applied to the true maps. Tissue is *hypoperfused* where the bolus's mean delay plus
 half the MTT exceeds 6 s, and is *core* where, besides, its flow is under 30 % of the opposite hemisphere's mean.
