@@ -5,6 +5,7 @@ from .evolution.settings import EvolutionSettings as EvolutionSettings
 from .networks.settings import TrainingSettings as TrainingSettings
 from .outcome.model import Model as Model
 from .outcome.recipes import Recipe as Recipe
+from .outcome.storage import load_model as load_model
 from .simulation.cohort import CohortPlan as CohortPlan
 from .study.study import Study as Study
 from .workflows.compare_classifiers import compare_classifiers as compare_classifiers

@@ -52,6 +52,17 @@ def test_a_moved_study_gives_the_true_side_infarct_and_hemispheres(own_study, si
         assert atlas.values_in(white.above(0.8)).mean() > atlas.values_in(white.below(0.2)).mean() + 0.4
 
 
+@pytest.mark.parametrize("software", ["IntelliSpace Portal", "RAPID"])
+def test_only_imported_isp_maps_get_the_published_probabilities(study, table, tmp_path, software):
+    maps = {name: study["sim001"].folder / f"{name}.nii.gz" for name in ("cbf", "cbv", "mtt", "tmax")}
+    patient = prepare_study(table({"patient": "a", "maps_source": software} | maps), tmp_path / "study").study["a"]
+    shown = "published, not calibrated" in (patient.folder / "report.html").read_text()
+    assert patient.has("p_core") == shown == (software != "RAPID")
+    if shown:
+        lesion, chance = patient.masks().hypoperfused, patient.image("p_hypoperfused")
+        assert chance.values_in(lesion).mean() > 5 * chance.values_in(~lesion).mean()
+
+
 def test_no_input_path_reaches_the_study(study):
     assert [path for path in study.folder.rglob("*") if path.is_file() and b"Jane_Roe" in path.read_bytes()] == []
 

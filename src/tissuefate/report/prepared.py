@@ -11,10 +11,12 @@ from ..study.layout import IMPORTED, Record
 from ..study.patient import StudyPatient
 from . import patient as one_scan
 from .pages import render
-from .slices import Outline, Scale, data_url, montage, spread_slices
+from .slices import TIME, Outline, Scale, data_url, montage, spread_slices
 
 COLOURS = {name: one_scan.COLOURS[name] for name in ("core", "penumbra")} | {"infarct": (255, 225, 60)}
 _OVERLAY = "followup/overlay.png"
+_CHANCES = {f"p_{name}": (f"P({name})", "", Scale(0, 1, TIME)) for name in ("core", "hypoperfused")}
+_MAPS = one_scan.MAPS | _CHANCES
 
 
 def thumbnail(patient: StudyPatient, head: Image, regions: Mapping[str, Mask]) -> bytes:
@@ -29,10 +31,13 @@ def checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask],
     brain, record = patient.mask("brain"), patient.record
     pictures = {"regions": data_url(_regions(patient, head, regions, spread_slices(brain, 12), 220))}
     if patient.has_imported:
-        for name, image in patient.maps(IMPORTED).images.items():
-            in_doubt = name in record.sources[IMPORTED]["off_scale"]
+        source, images = record.sources[IMPORTED], dict(patient.maps(IMPORTED).images)
+        if source.get("probability"):
+            images |= {name: patient.image(source["folder"] + name) for name in _CHANCES}
+        for name, image in images.items():
+            in_doubt = name in source["off_scale"]
             scale, slices = (
-                Scale.grey_for(image, brain) if in_doubt else one_scan.MAPS[name][2],
+                Scale.grey_for(image, brain) if in_doubt else _MAPS[name][2],
                 spread_slices(brain, 8),
             )
             pictures[name] = data_url(
@@ -43,7 +48,7 @@ def checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask],
             pictures["followup"] = data_url(overlay)
     drawn = [name for name in regions if patient.has(f"drawn/{name}")]
     return render(
-        "prepared.html", r=record, pictures=pictures, drawn=drawn, methods=methods, maps=one_scan.MAPS, colours=COLOURS
+        "prepared.html", r=record, pictures=pictures, drawn=drawn, methods=methods, maps=_MAPS, colours=COLOURS
     )
 
 

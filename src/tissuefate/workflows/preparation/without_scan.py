@@ -16,6 +16,7 @@ from ...base.notes import Notes
 from ...diffusion.maps import diffusion_maps
 from ...image import Grid, Image, Mask, Transform
 from ...io.images import read_image, read_mask
+from ...lesion.probability import published_probabilities
 from ...lesion.regions import Anatomy, Regions, find_regions
 from ...lesion.rules import RULES
 from ...lesion.volumes import measure, trial_profiles
@@ -100,13 +101,19 @@ def with_imported(task: Task, scanned: Admission | None, top: Path, place: str, 
         parts["core"] = core = admission.diffusion.core.resampled_to(admission.grid) & brain
         fields |= {"side": admission.diffusion.own.side, "core_ml": round(core.volume_ml, 2)}
     fields["side"] = fields["side"] or with_usable_side(task.settings, admission.side_is_known, notes).side
+    settings_of_maps = {"source": IMPORTED, "software": task.row.cells.get("maps_source")}
+    in_scale = {name: image for name, image in maps.items() if name not in wrong}
+    chances = published_probabilities(in_scale, anatomy, settings_of_maps) if notes.quality != "failed" else None
+    parts |= chances.parts if chances else {}
+    fields["probability"] = chances and chances.summary
     admission.write_anatomy(top / place)
     admission.write(top / place, parts)
     write_summary(top / place, fields | ({} if admission.side_is_known else {"side": None}), task.shared.saved(), notes)
     source = {
         "folder": place,
         "maps": list(maps),
-        "settings": {"source": IMPORTED, "software": task.row.cells.get("maps_source")},
+        "settings": settings_of_maps,
+        "probability": fields["probability"],
         "off_scale": wrong,
         "quality": notes.quality,
         **{name: fields[name] for name in _UNKNOWN},
