@@ -12,7 +12,7 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --dist loadfile --durations 10
 
 validate: $(READY)
 	for script in validation/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}

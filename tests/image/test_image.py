@@ -14,7 +14,7 @@ GRID = Grid.upright((7, 20, 25), (3.0, 1.2, 1.0))
 NOISE = Image(np.random.default_rng(0).random(GRID.shape), GRID)
 
 
-@pytest.mark.parametrize("order", permutations(range(3)))
+@pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_reordering_axes_loses_nothing_and_moves_nothing(order):
     for flips in product([False, True], repeat=3):
         shape = tuple(GRID.shape[axis] for axis in order)

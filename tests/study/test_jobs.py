@@ -49,7 +49,7 @@ def test_what_cant_run_is_refused(monkeypatch):
         with pytest.raises(InputError, match="no Dask scheduler answers"):
             list(run_jobs(abs, [1], scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"tissuefate\[cluster\]"):
+    with pytest.raises(InputError, match=r"install .*\[cluster\]"):
         list(run_jobs(abs, [1], scheduler="unused"))
 
 

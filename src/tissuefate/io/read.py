@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..image import Image
@@ -46,6 +48,8 @@ def read_scan(
         scan = read_dicom_scan(path, notes, series, given, modality)
     if scan.modality == "ct":
         check_hounsfield(path, scan.series.values)
+    if (pause_s := np.diff(scan.series.times_s, axis=0).max()) > _LONGEST_PAUSE_S:
+        notes.add(f"The scan pauses for {pause_s:.0f} s, so it may hold more than one acquisition.", "review")
     return scan
 
 

@@ -25,7 +25,7 @@ def run_study_demo(
     progress("Comparing our maps with the true ones")
     compare_maps(study, output / "maps")
     progress("Comparing probability maps with thresholds")
-    compare_probability_maps(study, output / "probability-maps")
+    compare_probability_maps(study, output / "probability-maps", maps=("bsvd", "nlr", "arrival-sensitive"))
     progress("Comparing classifiers")
     compare_classifiers(study, output / "classifiers", folds=3, repeats=2)
     folders = [study, *(output / name for name in ("maps", "probability-maps", "classifiers"))]
