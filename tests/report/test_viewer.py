@@ -83,6 +83,9 @@ def test_a_left_lesion_is_beside_the_l_and_the_controls_work(browser, report):
         assert (screen(page) == first).all()
         page.uncheck("#viewer-core")
         assert not where(screen(page), "core").size
+        plain = screen(page)
+        page.check("#viewer-p_core")
+        assert np.argwhere((screen(page) != plain).any(axis=-1))[:, 1].mean() > canvas["width"] / 2
         page.select_option("#viewer-layer", "tmax")
         assert "12 s" in page.inner_text("#viewer-scale")
         left, right = (half.sum() for half in np.array_split(screen(page), 2, axis=1))

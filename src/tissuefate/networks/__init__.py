@@ -12,4 +12,4 @@ def is_installed() -> bool:
 def require() -> None:
     """Call this before importing a module of this package."""
     if not is_installed():
-        raise InputError("Encoders need PyTorch. Install it with: pip install 'tissuefate[deep]'")
+        raise InputError("Encoders need PyTorch. In tissuefate's folder, run: pip install '.[deep]'")
