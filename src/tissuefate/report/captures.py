@@ -8,8 +8,9 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from .patient import COLOURS, MAPS
-from .slices import Scale, font
+from .pages import ml
+from .patient import MAPS
+from .slices import COLOURS, Scale, font
 
 _WIDTH_PX, _MARGIN_PX = 1360, 20
 _BANNER = "RESEARCH ONLY - NOT FOR CLINICAL USE - tissuefate"
@@ -33,11 +34,12 @@ def capture_pages(summary: Mapping[str, Any], pictures: Mapping[str, PIL.Image.I
 def _summary_lines(summary: Mapping[str, Any]) -> list[str]:
     lines = [f"Quality: {summary['quality']}", *summary["reasons"], ""]
     if summary["quality"] != "failed":
-        lines += [f"Affected side: {summary['side'] or 'none'}"]
-        lines += [
-            f"{name.capitalize()}: {summary[f'{name}_ml']:.0f} mL" for name in ("core", "penumbra", "hypoperfused")
-        ]
-        lines += ["", *(f"Tmax > {seconds} s: {ml:.0f} mL" for seconds, ml in summary["tmax_over_s_ml"].items()), ""]
+        doubt = "" if summary["scan"]["side_is_known"] else " (the file doesn't establish left and right)"
+        lines += [f"Affected side: {summary['side'] or 'none'}{doubt}"]
+        lines += [f"{name.capitalize()}: {ml(summary[f'{name}_ml'])}" for name in ("core", "penumbra", "hypoperfused")]
+        if (span := summary["core_range_ml"]) and span[1] >= 1:
+            lines += [f"The true core may be {span[0]:.0f} to {ml(span[1])}"]
+        lines += ["", *(f"Tmax > {s} s: {ml(volume)}" for s, volume in summary["tmax_over_s_ml"].items()), ""]
         lines += [f"{trial} imaging profile: {answer}" for trial, answer in summary["trial_profiles"].items()]
     lines += ["", f"Method {summary['settings']['method']}, rule {summary['settings']['rule']}"]
     return [piece for line in lines for piece in textwrap.wrap(line, 100) or [""]]

@@ -15,8 +15,7 @@ from ..study import Study, StudyPatient
 from . import evolution_figures as plots
 from .figures import as_svg, svg_url
 from .pages import render
-from .prepared import COLOURS
-from .slices import Outline, Scale, data_url, montage
+from .slices import COLOURS, Outline, Scale, data_url, montage
 
 Pictures = dict[str, PIL.Image.Image]
 
@@ -25,7 +24,7 @@ def region_pictures(patient: StudyPatient, tissue: Tissue, labels: Array) -> Pic
     """The three steps from masks to regions, in the slice that shows most of the regions."""
     areas = np.array([np.count_nonzero(labels == label_of(name), axis=(1, 2)) for name in REGIONS])
     number, brain, head = int(np.log1p(areas).sum(axis=0).argmax()), patient.mask("brain"), patient.image("baseline")
-    grey = Scale(0, 80) if patient.modality == "ct" else Scale.grey_for(head, brain)
+    grey = Scale.grey_for(head, brain, is_ct=patient.modality == "ct")
     steps = {
         "Admission: core and penumbra": [Outline(getattr(tissue, n), COLOURS[n], 0.3) for n in ("penumbra", "core")],
         "Follow-up: the aligned infarct": [Outline(tissue.infarct, COLOURS["infarct"], 0.3)],
@@ -45,10 +44,11 @@ def evolution_report(
 ) -> tuple[str, dict[str, str]]:
     """The page, and each figure as SVG."""
     example = max(findings.patients, key=lambda patient: np.log1p(list(patient.volumes_ml.values())).sum())
+    unit = "HU" if study.patients[0].modality == "ct" else "scaled signal"
     figures = {
         "regions": as_svg(plots.construction(pictures[example.id])),
         "flows": as_svg(plots.flows(findings)),
-        "boxes": as_svg(plots.boxes(findings)),
+        "boxes": as_svg(plots.boxes(findings, unit)),
         "tsne": as_svg(plots.tsne(findings)),
     }
     tests, margins = defaultdict(list), defaultdict(list)
@@ -66,6 +66,7 @@ def evolution_report(
         found=findings,
         settings=findings.settings,
         notes=notes,
+        unit=unit,
         figures={name: svg_url(svg) for name, svg in figures.items()},
         example=example.id,
         pictures={name: data_url(list(steps.values())[-1]) for name, steps in pictures.items()},

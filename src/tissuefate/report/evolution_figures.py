@@ -19,8 +19,8 @@ COLOURS: dict[str, Colour] = dict(
         strict=True,
     )
 )
-_MARKERS = {"healthy": "o", "normal": "o", "penumbra": "s", "core": "X"}
-_IN_HU = ("Mean", "Std", "Min", "Max")
+_MARKERS = {"healthy": "o", "normal": "^", "penumbra": "s", "core": "X"}
+_WITH_UNIT = ("Mean", "Std", "Min", "Max")
 
 
 def construction(pictures: Mapping[str, PIL.Image.Image]) -> Figure:
@@ -48,7 +48,7 @@ def flows(findings: Findings) -> Figure:
     return figure
 
 
-def boxes(findings: Findings) -> Figure:
+def boxes(findings: Findings, unit: str) -> Figure:
     """The paper's Figure 5."""
     shown = [
         (t.family.name, n, name)
@@ -62,7 +62,8 @@ def boxes(findings: Findings) -> Figure:
             values = table[:, column][~np.isnan(table[:, column])]
             style = {"boxprops": {"facecolor": _colour(region)}, "medianprops": {"color": "black"}}
             one.boxplot(values, positions=[place + 1], widths=0.7, patch_artist=True, flierprops={"ms": 3}, **style)  # type: ignore[arg-type]
-        one.set_title(f"{family}: {feature}{' (HU)' * (feature in _IN_HU)}", fontsize=10)
+        one.set_title(f"{family}: {feature}", fontsize=10)
+        one.set_ylabel(unit * (feature in _WITH_UNIT))
     _finish(figure, axes[len(shown) :])
     return figure
 
@@ -83,9 +84,10 @@ def tsne(findings: Findings) -> Figure:
 def _finish(figure: Figure, unused: Sequence[object]) -> None:
     for axes in figure.axes:
         axes.set_visible(axes not in unused)
+    labels = {name: f"{n} {name.replace('_', ' ')}" for n, name in enumerate(REGIONS, start=1)}
     keys = [
-        figure.axes[0].scatter([], [], 50, [_colour(name)], marker=_MARKERS[name.split("_")[0]], label=f"{n} {name}")
-        for n, name in enumerate(REGIONS, start=1)
+        figure.axes[0].scatter([], [], 50, [_colour(name)], marker=_MARKERS[name.split("_")[0]], label=label)
+        for name, label in labels.items()
     ]
     figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False, fontsize=9, handletextpad=0)
 

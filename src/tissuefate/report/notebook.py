@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 from ..base.errors import InputError
 from ..image import Image, Mask
 from .figures import panels
-from .patient import COLOURS, layers_of
-from .slices import Outline, montage, spread_slices
+from .patient import layers_of
+from .slices import COLOURS, Outline, montage, spread_slices
 
 
 def plot_map(name: str, parts: Mapping[str, Image | Mask], modality: str, side_is_known: bool) -> Figure:
@@ -31,7 +31,8 @@ def plot_map(name: str, parts: Mapping[str, Image | Mask], modality: str, side_i
     axes.imshow(sheet)
     axes.set_axis_off()
     colours = LinearSegmentedColormap.from_list(name, np.divide(scale.colours, 255))
-    figure.colorbar(ScalarMappable(Normalize(scale.low, scale.high), colours), ax=axes, label=f"{label} ({unit})")
+    title = f"{label} ({unit})" if unit else label
+    figure.colorbar(ScalarMappable(Normalize(scale.low, scale.high), colours), ax=axes, label=title)
     keys = [Patch(fill=False, edgecolor=tuple(np.divide(COLOURS[region], 255)), label=region) for region in regions]
     figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
     return figure

@@ -1,9 +1,15 @@
-"""Filling in the templates."""
+"""Filling in the templates, and the one way in which every page writes a number."""
 
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
+
+from .slices import COLOURS, NOT_MEASURED
+
+_NONE = "–"
 
 
 def render(template: str, **values: Any) -> str:
@@ -11,8 +17,42 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
+def is_known(value: Any) -> bool:
+    return value is not None and value == value
+
+
+def number(value: float | None, decimals: int = 1) -> str:
+    if value is None or not is_known(value):
+        return _NONE
+    return f"{round(value, decimals) + 0:.{decimals}f}".replace("-", "−")
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
+
+
+def ml(volume: float | None) -> str:
+    """In whole millilitres, but a small lesion never reads as none."""
+    if volume is None:
+        return "unknown"
+    return ("< 1" if 0 < volume < 1 else number(volume, 0)) + " mL"
+
+
+def _unbroken_ml(volume: float | None) -> Markup:
+    return escape(ml(volume)).replace(" ", Markup("&nbsp;"))
+
+
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
+    environment.globals.update(
+        number=number,
+        p_value=p_value,
+        ml=_unbroken_ml,
+        palette=COLOURS,
+        not_measured=NOT_MEASURED,
+        version=version("tissuefate"),
+    )
+    return environment

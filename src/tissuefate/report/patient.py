@@ -1,7 +1,6 @@
 """One patient's report."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,29 +11,23 @@ from ..image import Image, Mask
 from ..lesion.rules import Rule
 from .charts import line_chart
 from .pages import render
-from .probability import probability_pictures
-from .slices import FLOW, TIME, Colour, Outline, Scale, data_url, montage, spread_slices
+from .probability import SCALE, label_of, probability_pictures
+from .slices import COLOURS, FLOW, TIME, Outline, Scale, data_url, lesion_montage, montage, strip, with_skull
 from .viewer import SHARED_SCRIPT, niivue_script, viewer_data
+
+__all__ = ["COLOURS", "MAPS", "Viewer", "layers_of", "patient_pictures", "patient_report"]
 
 # NiiVue is in the page, or two folders up as a study keeps it, or there is no viewer.
 Viewer = Literal["inlined", "shared"] | None
 
-COLOURS = {
-    "core": (255, 64, 160),
-    "penumbra": (60, 230, 120),
-    "artery": (255, 70, 60),
-    "vein": (70, 160, 255),
-    "brain": (255, 210, 80),
-    "csf": (80, 210, 255),
-}
 # The same ranges for every patient.
 MAPS = {
     "cbf": ("CBF", "mL/100 mL/min", Scale(0, 60, FLOW)),
     "cbv": ("CBV", "mL/100 mL", Scale(0, 6, FLOW)),
     "mtt": ("MTT", "s", Scale(0, 16, TIME)),
     "tmax": ("Tmax", "s", Scale(0, 12, TIME)),
-    "adc": ("ADC", "× 10⁻⁶ mm²/s", Scale(200, 1400)),
     "ttp": ("TTP", "s", Scale(10, 46, TIME)),
+    "adc": ("ADC", "× 10⁻⁶ mm²/s", Scale(200, 1400)),
 }
 
 
@@ -46,8 +39,12 @@ def patient_report(
     unit: str,
     *,
     viewer: Viewer = "inlined",
+    patient_id: str | None = None,
 ) -> str:
-    """The page for whatever the run reached. ``parts`` share an axial grid, and ``unit`` is that of the curves."""
+    """The page for whatever the run reached. ``parts`` share an axial grid, and ``unit`` is that of the curves.
+
+    ``patient_id`` is the one in a cohort's table, for a page that lies in the patient's folder of a study.
+    """
     charts = {}
     if curves:
         vessels = {name: curves[name] for name in ("artery", "vein") if name in curves}
@@ -59,11 +56,7 @@ def patient_report(
     pictures = {name: data_url(picture) for name, picture in patient_pictures(parts, summary["scan"]).items()}
     data = None
     if viewer and "cbf" in parts:
-        masks = {name: part for name, part in parts.items() if isinstance(part, Mask)}
-        regions: dict[str, tuple[Mask, Colour]] = {
-            name: (masks[name], COLOURS[name]) for name in ("penumbra", "core") if name in masks
-        }
-        data = viewer_data(layers_of(parts, summary["scan"]["modality"]), regions, masks["brain"])
+        data = viewer_data(layers_of(parts, summary["scan"]["modality"]), _masks(parts))
     return render(
         "patient.html",
         s=summary,
@@ -72,7 +65,7 @@ def patient_report(
         probabilities=probability_pictures(parts, summary["scan"]["side_is_known"]),
         charts=charts,
         maps=MAPS,
-        colours=COLOURS,
+        patient_id=patient_id,
         viewer=data,
         niivue=niivue_script() if data and viewer == "inlined" else None,
         shared_script=SHARED_SCRIPT,
@@ -84,8 +77,9 @@ def layers_of(parts: Mapping[str, Image | Mask], modality: str) -> dict[str, tup
     images, brain = {name: part for name, part in parts.items() if isinstance(part, Image)}, parts.get("brain")
     if not isinstance(brain, Mask):
         return {}
-    plain = ("CT", "HU", Scale(0, 80)) if modality == "ct" else ("MRI", "", Scale.grey_for(images["baseline"], brain))
-    chances = {name: (f"P({name[2:]})", "", Scale(0, 1, TIME)) for name in images if name.startswith("p_")}
+    grey = Scale.grey_for(images["baseline"], brain, is_ct=modality == "ct")
+    plain = ("CT", "HU", grey) if modality == "ct" else ("MRI", "", grey)
+    chances = {name: (label_of(name), "", SCALE) for name in images if name.startswith("p_")}
     return {
         name: (label, unit, scale, images[name])
         for name, (label, unit, scale) in ({"baseline": plain} | MAPS | chances).items()
@@ -97,33 +91,15 @@ def patient_pictures(parts: Mapping[str, Image | Mask], scan: Mapping[str, Any])
     """The static figures that the run reached."""
     if not parts:
         return {}
-    images = {name: part for name, part in parts.items() if isinstance(part, Image)}
-    masks = {name: part for name, part in parts.items() if isinstance(part, Mask)}
-    brain, baseline = masks["brain"], images["baseline"]
-    # The skull is shown, but nothing as far out as the face.
-    head = brain.filled().dilated(7.0, in_plane=True)
-    is_ct = scan["modality"] == "ct"
-    grey = layers_of(parts, scan["modality"])["baseline"][2]
-    draw = partial(montage, side_is_known=scan["side_is_known"])
-    few = spread_slices(brain, 8)
-
-    def outlines(*names: str, tint: float = 0.0) -> list[Outline]:
-        return [Outline(masks[name], COLOURS[name], tint) for name in names if name in masks]
-
+    images, masks = {name: part for name, part in parts.items() if isinstance(part, Image)}, _masks(parts)
+    brain, baseline, is_ct, known = masks["brain"], images["baseline"], scan["modality"] == "ct", scan["side_is_known"]
+    head, grey = with_skull(brain), Scale.grey_for(baseline, brain, is_ct=is_ct)
+    csf = [Outline(masks["csf"], COLOURS["csf"])] if "csf" in masks else []
     halves = [Outline(half, COLOURS["brain"]) for half in (brain & masks["left"], brain - masks["left"])]
-    pictures = {"anatomy": draw(baseline, grey, head, few, outlines=[*outlines("csf"), *halves])}
+    pictures = {"anatomy": strip(baseline, grey, head, known, csf + halves)}
     if "core" in masks:
-        many = spread_slices(brain, 18)
-        columns = 6 if len(many) % 6 == 0 or len(many) > 16 else 4
-        regions = outlines("penumbra", "core", tint=0.25)
-        pictures["regions"] = draw(
-            baseline, grey, head, many, outlines=regions, columns=columns, panel_px=1320 // columns
-        )
-    pictures |= {
-        name: draw(images[name], scale, brain, few, panel_px=170)
-        for name, (*_, scale) in MAPS.items()
-        if name in images
-    }
+        pictures["regions"] = lesion_montage(baseline, grey, head, masks, known)
+    pictures |= {name: strip(images[name], scale, brain, known) for name, (*_, scale) in MAPS.items() if name in images}
     sites = {name: masks[name] for name in ("artery", "vein") if name in masks and masks[name].count}
     if sites:
         counts = [site.values.sum(axis=(1, 2)) for site in sites.values()]
@@ -131,5 +107,10 @@ def patient_pictures(parts: Mapping[str, Image | Mask], scan: Mapping[str, Any])
         rings = [Outline(site.dilated(3.5, in_plane=True), COLOURS[name]) for name, site in sites.items()]
         mip = images["mip"]
         scale = Scale(20, 180) if is_ct else Scale.grey_for(mip, brain)
-        pictures["sites"] = draw(mip, scale, brain & mip.measured(), slices, outlines=rings, panel_px=280)
+        shown = brain & mip.measured()
+        pictures["sites"] = montage(mip, scale, shown, slices, outlines=rings, panel_px=280, side_is_known=known)
     return pictures
+
+
+def _masks(parts: Mapping[str, Image | Mask]) -> dict[str, Mask]:
+    return {name: part for name, part in parts.items() if isinstance(part, Mask)}

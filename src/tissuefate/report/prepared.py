@@ -2,74 +2,62 @@
 
 import io
 from collections.abc import Mapping
+from typing import Any
 
 import PIL.Image
 
-from ..base.arrays import Array
 from ..image import Image, Mask
 from ..study.layout import IMPORTED, Record
 from ..study.patient import StudyPatient
-from . import patient as one_scan
+from . import slices
 from .pages import render
-from .slices import TIME, Outline, Scale, data_url, montage, spread_slices
+from .patient import MAPS
+from .probability import probability_pictures
+from .slices import Scale, data_url, lesion_montage, strip
 
-COLOURS = {name: one_scan.COLOURS[name] for name in ("core", "penumbra")} | {"infarct": (255, 225, 60)}
+COLOURS = {name: slices.COLOURS[name] for name in ("core", "penumbra", "infarct")}
 _OVERLAY = "followup/overlay.png"
-_CHANCES = {f"p_{name}": (f"P({name})", "", Scale(0, 1, TIME)) for name in ("core", "hypoperfused")}
-_MAPS = one_scan.MAPS | _CHANCES
 
 
 def thumbnail(patient: StudyPatient, head: Image, regions: Mapping[str, Mask]) -> bytes:
-    """A JPEG of the slice with the most lesion."""
-    area = sum((mask.values.sum(axis=(1, 2)) for mask in regions.values()), 1e-6 * _brain_area(patient))
+    """A JPEG of the slice with the most lesion, or else the most brain."""
+    brain = patient.mask("brain").values.sum(axis=(1, 2))
+    area = sum((mask.values.sum(axis=(1, 2)) for mask in regions.values()), 1e-6 * brain)
     file = io.BytesIO()
-    _regions(patient, head, regions, [int(area.argmax())], 150).save(file, "JPEG", quality=85, subsampling=0)
+    picture = _regions(patient, head, regions, slices=[int(area.argmax())], width_px=150)
+    picture.save(file, "JPEG", quality=85, subsampling=0)
     return file.getvalue()
 
 
 def checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask], methods: str) -> str:
     brain, record = patient.mask("brain"), patient.record
-    pictures = {"regions": data_url(_regions(patient, head, regions, spread_slices(brain, 12), 220))}
+    pictures, probabilities = {"regions": data_url(_regions(patient, head, regions))}, {}
     if patient.has_imported:
-        source, images = record.sources[IMPORTED], dict(patient.maps(IMPORTED).images)
+        source = record.sources[IMPORTED]
+        for name, image in patient.maps(IMPORTED).images.items():
+            scale = Scale.grey_for(image, brain) if name in source["off_scale"] else MAPS[name][2]
+            pictures[name] = data_url(strip(image, scale, brain, record.side_is_known))
         if source.get("probability"):
-            images |= {name: patient.image(source["folder"] + name) for name in _CHANCES}
-        for name, image in images.items():
-            in_doubt = name in source["off_scale"]
-            scale, slices = (
-                Scale.grey_for(image, brain) if in_doubt else _MAPS[name][2],
-                spread_slices(brain, 8),
-            )
-            pictures[name] = data_url(
-                montage(image, scale, brain, slices, panel_px=170, side_is_known=record.side_is_known)
-            )
+            chances = {name: patient.image(source["folder"] + name) for name in ("p_core", "p_hypoperfused")}
+            probabilities = probability_pictures({"brain": brain, **chances}, record.side_is_known)
     if _OVERLAY in record.files:
         with PIL.Image.open(patient.folder / _OVERLAY) as overlay:
             pictures["followup"] = data_url(overlay)
     drawn = [name for name in regions if patient.has(f"drawn/{name}")]
-    return render(
-        "prepared.html", r=record, pictures=pictures, drawn=drawn, methods=methods, maps=_MAPS, colours=COLOURS
-    )
+    return _page(record, patient.id, pictures=pictures, probabilities=probabilities, drawn=drawn, methods=methods)
 
 
-def failure_page(record: Record) -> str:
-    return render("prepared.html", r=record, pictures={}, drawn=[], methods="", maps={}, colours=COLOURS)
+def failure_page(record: Record, patient_id: str | None = None) -> str:
+    return _page(record, patient_id, pictures={}, methods="")
 
 
-def _brain_area(patient: StudyPatient) -> Array:
-    return patient.mask("brain").values.sum(axis=(1, 2))
+def _page(record: Record, patient_id: str | None, **values: Any) -> str:
+    return render("prepared.html", r=record, patient_id=patient_id, maps=MAPS, **values)
 
 
-def _regions(
-    patient: StudyPatient, head: Image, regions: Mapping[str, Mask], slices: list[int], panel_px: int
-) -> PIL.Image.Image:
+def _regions(patient: StudyPatient, head: Image, regions: Mapping[str, Mask], **layout: Any) -> PIL.Image.Image:
     brain, head = patient.mask("brain"), head.resampled_to(patient.grid, nearest=True)
-    grey = Scale(0, 80) if patient.modality == "ct" and patient.has("baseline") else Scale.grey_for(head, brain)
-    order = [name for name in ("penumbra", "core", "infarct") if name in regions]
-    outlines = [Outline(regions[name], COLOURS[name], 0.0 if name == "infarct" else 0.25) for name in order]
-    # The skull is shown, but nothing as far out as the face.
-    shown = brain.filled().dilated(7.0 * patient.has("baseline"), in_plane=True)
-    known, columns = patient.record.side_is_known, 4 if len(slices) in (7, 8) else 6
-    return montage(
-        head, grey, shown, slices, outlines=outlines, columns=columns, panel_px=panel_px, side_is_known=known
-    )
+    has_scan = patient.has("baseline")
+    grey = Scale.grey_for(head, brain, is_ct=has_scan and patient.modality == "ct")
+    shown = slices.with_skull(brain) if has_scan else brain.filled()
+    return lesion_montage(head, grey, shown, regions, patient.record.side_is_known, **layout)

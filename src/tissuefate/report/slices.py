@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,6 +22,16 @@ GREYS: tuple[Colour, ...] = ((0, 0, 0), (255, 255, 255))
 FLOW: tuple[Colour, ...] = ((48, 12, 84), (58, 76, 150), (30, 140, 145), (84, 200, 104), (252, 232, 40))
 TIME: tuple[Colour, ...] = ((18, 14, 70), (96, 24, 122), (188, 54, 86), (248, 140, 16), (252, 252, 170))
 NOT_MEASURED: Colour = (128, 128, 128)
+COLOURS: dict[str, Colour] = {
+    "core": (255, 64, 160),
+    "penumbra": (60, 230, 120),
+    "infarct": (255, 225, 60),
+    "artery": (255, 70, 60),
+    "vein": (70, 160, 255),
+    "brain": (255, 210, 80),
+    "csf": (80, 210, 255),
+    "mask": (0, 230, 255),
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +50,12 @@ class Scale:
         return np.vstack([table, NOT_MEASURED]).astype(np.uint8).take(level.astype(np.uint8), axis=0)
 
     @classmethod
-    def grey_for(cls, image: Image, brain: Mask) -> "Scale":
-        """Greys for an image in arbitrary units."""
-        return cls(0.0, float(f"{1.1 * np.quantile(image.values_in(brain), 0.99):.2g}"))
+    def grey_for(cls, image: Image, brain: Mask, *, is_ct: bool = False) -> "Scale":
+        """A CT's brain window. In arbitrary units, typical tissue is no lighter than mid grey, so that tints show."""
+        if is_ct:
+            return cls(0, 80)
+        typical, bright = np.quantile(image.values_in(brain), [0.5, 0.99])
+        return cls(0.0, float(f"{max(2 * typical, 1.1 * bright):.2g}") or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +108,48 @@ def montage(
     return sheet
 
 
+def strip(
+    image: Image, scale: Scale, shown: Mask, side_is_known: bool, outlines: Sequence[Outline] = ()
+) -> PIL.Image.Image:
+    """One row of slices, as wide as a page."""
+    slices = spread_slices(shown, 8)
+    return montage(image, scale, shown, slices, outlines=outlines, panel_px=170, side_is_known=side_is_known)
+
+
+def lesion_montage(
+    head: Image,
+    grey: Scale,
+    shown: Mask,
+    regions: Mapping[str, Mask],
+    side_is_known: bool,
+    slices: Sequence[int] = (),
+    width_px: int = 1320,
+) -> PIL.Image.Image:
+    """Those of penumbra, core and infarct that are among ``regions``, by default in rows that fill a page."""
+    tints = {"penumbra": 0.25, "core": 0.25, "infarct": 0.0}
+    outlines = [Outline(regions[name], COLOURS[name], tint) for name, tint in tints.items() if name in regions]
+    many = slices or spread_slices(shown, 18)
+    columns = len(slices) or min((6, 5, 4), key=lambda count: (-(-len(many) // count), count))
+    panel_px = width_px // columns
+    return montage(
+        head, grey, shown, many, outlines=outlines, columns=columns, panel_px=panel_px, side_is_known=side_is_known
+    )
+
+
+def with_skull(brain: Mask) -> Mask:
+    """What to show of a head: nothing as far out as the face."""
+    return brain.filled().dilated(7.0, in_plane=True)
+
+
 def data_url(picture: PIL.Image.Image) -> str:
     """The picture as text that a page can hold."""
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=90, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return jpeg_url(file.getvalue())
+
+
+def jpeg_url(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
 def _draw_outline(panel: PIL.Image.Image, inside: Array, outline: Outline) -> None:

@@ -11,7 +11,7 @@ from isal import isal_zlib
 from ..base.arrays import Array
 from ..image import Image, Mask
 from ..image.morphology import bounding_box
-from .slices import Colour, Scale
+from .slices import COLOURS, Scale
 
 # Where a study keeps the one copy of NiiVue that its patients' reports share.
 SHARED_SCRIPT = "viewer.js"
@@ -26,10 +26,9 @@ def niivue_script() -> str:
     return f"/*\n{licence}*/\n{code}"
 
 
-def viewer_data(
-    layers: Mapping[str, tuple[str, str, Scale, Image]], regions: Mapping[str, tuple[Mask, Colour]], brain: Mask
-) -> dict[str, Any]:
+def viewer_data(layers: Mapping[str, tuple[str, str, Scale, Image]], masks: Mapping[str, Mask]) -> dict[str, Any]:
     """The brain alone, so that no face is in the page. A layer is a label, a unit, a scale and an image."""
+    brain, regions = masks["brain"], [name for name in ("penumbra", "core") if name in masks]
     box = (slice(None), *bounding_box(brain.values, 3)[1:])
     # A very large brain volume is thinned, to keep the page small.
     step = int(np.ceil(np.sqrt(brain.count / _MOST_VOXELS)))
@@ -47,13 +46,13 @@ def viewer_data(
         } | vars(scale)
 
     # One bit for the brain, then one for each region.
-    bits = sum(((mask.values[box] & inside) * (2 << n) for n, (mask, _) in enumerate(regions.values())), 1 * inside)
+    bits = sum(((masks[name].values[box] & inside) * (2 << n) for n, name in enumerate(regions)), 1 * inside)
     return {
         "size": inside.shape[::-1],
         "spacing": (grid.spacing_mm * [1, step, step])[::-1].tolist(),
         "bits": _packed(bits.astype(np.uint8)),
         "layers": {name: layer(*parts) for name, parts in layers.items()},
-        "regions": [{"name": name, "colour": colour} for name, (_, colour) in regions.items()],
+        "regions": [{"name": name, "colour": COLOURS[name]} for name in regions],
         "first": int((bits > 1).sum(axis=(1, 2)).argmax() if (bits > 1).any() else len(bits) // 2),
     }
 

@@ -1,0 +1,113 @@
+"""The rows of a CSV file as a table that a reader can take in."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .pages import is_known, number, p_value
+
+Row = Mapping[str, Any]
+Rows = Sequence[Row]
+
+_NAMES = {
+    "n": "n",
+    "p": "p",
+    "t": "t",
+    "df": "df",
+    "df_error": "Error df",
+    "at": "Within",
+    "rho": "Spearman's rho",
+    "p_bonferroni": "Corrected p",
+    "partial_eta_squared": "Partial η²",
+    "mauchly_w": "Mauchly's W",
+    "mauchly_p": "Its p",
+    "epsilon": "ε",
+    "mcc": "Matthews correlation",
+    "rttp": "rTTP",
+    "precision_recall_holds": "Precision-recall holds",
+    "isles_volume_difference_ml": "ISLES absolute volume difference of the mask (mL)",
+}
+_CAPITALISED = ("ADC", "AUC", "CBF", "CBV", "Dice", "F1", "ICC", "ISLES", "MTT", "NIHSS", "SD", "Tmax", "TTP")
+_WORDS = {word.lower(): word for word in _CAPITALISED} | {"ml": "(mL)", "mm": "(mm)", "percent": "(%)"}
+# These columns hold our own names, not a user's text.
+_NAMING = ("metric", "parameter", "map", "region", "term")
+_SHARES = ("coverage", "infarct_outliers", "other_outliers")
+_RANGES = (("_low", "_high"), ("_q1", "_q3"))
+
+
+@dataclass(frozen=True)
+class Table:
+    """``is_text`` says which columns are words. The others are aligned as numbers."""
+
+    headings: list[str]
+    cells: list[list[str]]
+    is_text: list[bool]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+
+def listed(rows: Rows, without: Collection[str] = (), **headings: str) -> Table:
+    """A line for each row. An interval or the quartiles, named after their column, are shown in its cell."""
+    names = list(dict.fromkeys(name for row in rows for name in row if name not in without))
+    ends = {name + end for name in names for pair in _RANGES for end in pair}
+    names = [name for name in names if name not in ends]
+    return Table(
+        [headings.get(name) or words(name) for name in names],
+        [[bracketed(row, name) for name in names] for row in rows],
+        [any(isinstance(row.get(name), str | bool) for row in rows) for name in names],
+    )
+
+
+def crossed(rows: Rows, down: Sequence[str], across: Callable[[Row], str], cell: Callable[[Row], str]) -> Table:
+    """A line for each value of the columns ``down``, and a column for each heading that ``across`` gives."""
+    columns = list(dict.fromkeys(map(across, rows)))
+    cells = []
+    for some in split(rows, *down).values():
+        filled = {across(row): cell(row) for row in some}
+        cells.append(
+            [shown(some[0][name], name) for name in down] + [filled.get(name, number(None)) for name in columns]
+        )
+    return Table([*map(words, down), *columns], cells, [True] * len(down) + [False] * len(columns))
+
+
+def split(rows: Rows, *keys: str) -> dict[str, list[Row]]:
+    """The rows by their values of ``keys``, in the order first met."""
+    parts: dict[str, list[Row]] = {}
+    for row in rows:
+        parts.setdefault(", ".join(str(row[key]) for key in keys), []).append(row)
+    return parts
+
+
+def words(name: str) -> str:
+    """A column's name as a heading."""
+    text = " ".join(_WORDS.get(word, word) for word in name.split("_"))
+    return _NAMES.get(name) or text[:1].upper() + text[1:]
+
+
+def shown(value: Any, name: str) -> str:
+    """A value, to the precision that suits the column of that name."""
+    if isinstance(value, str):
+        return words(value) if name in _NAMING else value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not is_known(value):
+        return number(None)
+    if name in _SHARES:
+        return f"{100 * value:.0f} %"
+    if not isinstance(value, float):
+        return f"{value:,}"
+    if "p" in name.split("_"):
+        return p_value(value)
+    if name.startswith("c_"):
+        return f"{value:#.4g}".replace("-", "−")
+    return number(value, 1 if name.endswith(("_ml", "_mm", "_percent", "_median")) else 3)
+
+
+def bracketed(row: Row, name: str) -> str:
+    """A value with its interval or quartiles, where the row has them."""
+    text = shown(row.get(name), name)
+    for low, high in _RANGES:
+        if is_known(row.get(name + low)):
+            return f"{text} [{shown(row[name + low], name)}, {shown(row[name + high], name)}]"
+    return text

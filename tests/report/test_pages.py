@@ -1,0 +1,128 @@
+"""What a reader takes from a page: each number under its heading, and nothing that wasn't measured."""
+
+import re
+from html import unescape
+from math import nan
+
+import numpy as np
+import pytest
+from evolving import small_study
+from patients import STROKE, analysed
+
+from tissuefate import analyse_evolution
+from tissuefate.base.notes import Notes
+from tissuefate.image import Grid, Image, Mask
+from tissuefate.lesion.rules import RULES
+from tissuefate.report import plots
+from tissuefate.report.captures import _summary_lines
+from tissuefate.report.document import Section, document
+from tissuefate.report.outcome import evaluation_sections, fitted_sections
+from tissuefate.report.pages import ml
+from tissuefate.report.patient import patient_report
+from tissuefate.report.slices import Scale
+from tissuefate.report.tables import crossed, listed
+from tissuefate.study.layout import patient_folder
+
+NAME = "<i>$a_b$"
+
+
+def table_of(sections, title):
+    table = next(section.table for section in sections if section.title == title)
+    return [table.headings, *table.cells]
+
+
+@pytest.mark.parametrize(
+    ("volume", "text"), [(0.0, "0 mL"), (0.4, "< 1 mL"), (12.6, "13 mL"), (-0.2, "0 mL"), (None, "unknown")]
+)
+def test_a_small_or_unknown_volume_never_reads_as_none(volume, text):
+    assert ml(volume) == text
+
+
+def test_a_table_shows_intervals_shares_and_gaps():
+    table = listed(
+        [
+            {"group": "p", "error_ml": -3.26, "error_ml_low": -9.0, "error_ml_high": 1.0, "coverage": 0.8, "p": 1e-5},
+            {"group": "b_c", "error_ml": 2.0, "error_ml_low": nan, "error_ml_high": nan, "coverage": None, "p": nan},
+        ]
+    )
+    assert table.headings == ["Group", "Error (mL)", "Coverage", "p"]
+    assert table.cells == [["p", "−3.3 [−9.0, 1.0]", "80 %", "< 0.001"], ["b_c", "2.0", "–", "–"]]
+
+
+def test_a_missing_cell_doesnt_shift_its_neighbours():
+    rows = [{"maps": maps, "score": score} for maps, score in ("ax", "ay", "by")]
+    table = crossed(rows, ["maps"], lambda row: row["score"], lambda row: row["maps"] + row["score"])
+    assert [table.headings, *table.cells] == [["Maps", "x", "y"], ["a", "ax", "ay"], ["b", "–", "by"]]
+
+
+def test_small_coefficients_keep_their_digits():
+    tables = {
+        "training": [{"group": "g"}],
+        "coefficients": [{"group": "g", "c_intercept": 3.9761, "c_cbf": -0.00031234}],
+    }
+    shown = table_of(fitted_sections(tables), "Coefficients")
+    assert shown == [["Term", "g"], ["Intercept", "3.976"], ["CBF", "−0.0003123"]]
+
+
+def test_a_mean_over_fewer_patients_says_so():
+    metrics = [("dice", 15, 0.5), ("hausdorff_mm", 10, 56.84)]
+    tables = {
+        "summary": [],
+        "scores": [{"recipe": "glm", "predicted_ml": 1.0, "true_ml": 2.0}],
+        "calibration": [{"recipe": "glm", "group": "g", "predicted": 0.1, "observed": 0.2}],
+        "metrics": [{"recipe": "glm", "metric": name, "n": n, "mean": mean, "sd": nan} for name, n, mean in metrics],
+    }
+    shown = table_of(evaluation_sections(tables), "Every metric")
+    assert shown[1:] == [["Dice", "0.500 (–)"], ["Hausdorff (mm)", "56.8 (–), n = 10"]]
+
+
+def test_a_groups_name_stays_text_in_tables_notes_and_figures():
+    rows = [{"group": NAME, "x": 0.5}]
+    figures = {"curve": plots.curves(rows, ["group"], "group", "x", "x")}
+    notes = Notes()
+    notes.add(f"{NAME} failed.", "failed")
+    notes.add("A mere remark.")
+    across = crossed(rows, [], lambda row: row["group"], lambda row: row["group"])
+    sections = [Section("One", table=listed(rows), figures=figures), Section("Two", table=across), Section("Empty")]
+    page, svgs = document("Title", NAME, sections, notes, None)
+    assert ("<i>" in page, unescape(page).count(NAME), "Empty" in page) == (False, 5, False)
+    assert unescape(svgs["curve"]).count(f">{NAME}</text>") == 2
+    verdict = re.search(r'<div class="verdict failed">.*?</div>', page, re.DOTALL)[0]
+    assert ("A mere remark" in verdict, "A mere remark" in page) == (False, True)
+
+
+def test_uniform_mr_tissue_is_mid_grey():
+    grid = Grid.upright((1, 4, 4), (5.0, 1.0, 1.0))
+    image, brain = Image(np.full(grid.shape, 500.0), grid), Mask(np.ones(grid.shape, bool), grid)
+    assert Scale.grey_for(image, brain).paint(image.values).max() == pytest.approx(128, abs=2)
+
+
+def test_a_patients_page_names_only_the_vessels_that_were_found():
+    result = analysed(STROKE)
+    grid = result.grid.axial()
+    parts = {name: part.resampled_to(grid) for name, part in result.parts.items()}
+    parts |= {"left": parts["brain"], "artery": parts["core"]}
+    curves = {name: curve for name, curve in result.curves.items() if name != "vein"}
+    page = patient_report(result.summary, RULES["rapid"], parts, curves, "HU", viewer=None, patient_id=NAME)
+    assert ("</i>Artery" in page, "</i>Vein" in page) == (True, False)
+    assert (NAME in page, NAME in unescape(page)) == (False, True)
+
+
+def test_an_archives_summary_keeps_the_doubts_of_the_report():
+    summary = analysed(STROKE).summary
+    summary = summary | {"core_range_ml": [3.0, 41.0], "scan": summary["scan"] | {"side_is_known": False}}
+    text = " ".join(_summary_lines(summary))
+    assert "3 to 41 mL" in text
+    assert "doesn't establish left and right" in text
+
+
+def test_a_patients_checks_say_whose_they_are():
+    page = (patient_folder(small_study().folder, "=<b>copy") / "checks.html").read_text()
+    assert "<h1>What the study uses of =&lt;b&gt;copy</h1>" in page
+
+
+def test_a_test_that_cant_be_made_shows_no_p(tmp_path):
+    analyse_evolution(small_study().folder, tmp_path)
+    first = re.search(r"baseline: Mean</td>(.*?)</tr>", (tmp_path / "report.html").read_text())[1]
+    cells = [re.sub(r"<.*?>", "", cell) for cell in re.findall(r"<td.*?</td>", first)]
+    assert (cells[1::3], cells[2::3]) == (["–"] * 3, ["not testable"] * 3)
