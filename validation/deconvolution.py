@@ -21,7 +21,7 @@ from tissuefate.perfusion.deconvolution import HAEMATOCRIT_OVER_DENSITY, METHODS
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.physiology import Lesion
 from tissuefate.workflows.perfusion import analyse_perfusion
-from tissuefate.workflows.settings import Settings
+from tissuefate.workflows.scan.settings import Settings
 
 
 def osipi(_):

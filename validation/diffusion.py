@@ -13,13 +13,13 @@ from tissuefate.anatomy.atlas import atlas_transform
 from tissuefate.anatomy.ct_brain import ct_brain
 from tissuefate.base.notes import Notes
 from tissuefate.diffusion.adc import average_shells
+from tissuefate.diffusion.images import read_diffusion_images
 from tissuefate.diffusion.maps import DiffusionImages, diffusion_maps
 from tissuefate.image import Grid, Image, Mask
 from tissuefate.io.images import read_mask
 from tissuefate.lesion.overlap import dice
 from tissuefate.simulation.dwi import simulate_dwi
 from tissuefate.simulation.patient import random_patient
-from tissuefate.workflows.diffusion import read_diffusion_images
 
 
 def simulated(first_seed):

@@ -6,8 +6,8 @@ import pytest
 
 from tissuefate.anatomy.ct_brain import ct_brain
 from tissuefate.anatomy.registration import Registration, register
-from tissuefate.anatomy.registration_metric import Match
-from tissuefate.anatomy.registration_view import is_ct
+from tissuefate.anatomy.registration.metric import Match
+from tissuefate.anatomy.registration.view import is_ct
 from tissuefate.base.errors import InputError
 from tissuefate.base.notes import Notes
 from tissuefate.image import Grid, Image, Mask, Series, Transform

@@ -10,6 +10,7 @@ from tissuefate.anatomy.mr_brain import mr_brain
 from tissuefate.base.errors import InputError
 from tissuefate.base.notes import Notes
 from tissuefate.diffusion.adc import average_shells
+from tissuefate.diffusion.images import read_diffusion_images
 from tissuefate.diffusion.maps import DiffusionImages, diffusion_maps
 from tissuefate.image import Grid, Image, Mask, Series
 from tissuefate.io.images import read_image, read_mask, write_image
@@ -17,7 +18,7 @@ from tissuefate.io.scan import Scan
 from tissuefate.lesion.overlap import dice
 from tissuefate.simulation.dwi import simulate_dwi
 from tissuefate.simulation.head import Head
-from tissuefate.workflows.diffusion import analyse_diffusion, read_diffusion_images
+from tissuefate.workflows.diffusion import analyse_diffusion
 
 GRID = Grid.upright((14, 104, 96), (4.0, 2.0, 2.0))
 HEAD = Head(2, turn_deg=(0, 0, 0), atrophy=0.3)

@@ -9,7 +9,7 @@ from scipy import stats
 from tissuefate import InputError
 from tissuefate.evolution import compare
 from tissuefate.evolution.describe import describe_patient
-from tissuefate.evolution.families import Baseline, PerfusionMaps, Texture
+from tissuefate.evolution.families import Baseline, MapMeans, Texture
 from tissuefate.evolution.prediction import predict_fate
 from tissuefate.evolution.regions import PAIRS, REGIONS, label_of
 from tissuefate.evolution.selection import people_for_selection, select_texture
@@ -23,7 +23,7 @@ BASELINE = Baseline(SETTINGS)
 
 @cache
 def cohort(effect_hu, texture=False):
-    rng, families = np.random.default_rng(3), [BASELINE, PerfusionMaps(), *[Texture(SETTINGS)] * texture]
+    rng, families = np.random.default_rng(3), [BASELINE, MapMeans(), *[Texture(SETTINGS)] * texture]
     return [
         describe_patient((f"p{n}", f"p{n}"), *patchy_patient(rng, effect_hu), families, SETTINGS, [2.0])[0]
         for n in range(6 if texture else 14)

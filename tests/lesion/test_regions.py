@@ -47,6 +47,11 @@ def test_low_flow_without_delay_and_specks_are_no_lesion():
     assert (volumes.mismatch_ratio, volumes.hypoperfusion_intensity_ratio) == (None, None)
 
 
+def test_white_matter_that_is_late_on_both_sides_is_no_small_stroke():
+    found, notes = regions((ball(-30, 15) | ball(30, 15), (22, 2, 4.5)))
+    assert (found.side, notes.quality) == (None, "ok")
+
+
 def test_the_reference_leaves_out_vessels_and_fluid():
     anatomy = Anatomy(BRAIN, Mask(ball(25, 12), GRID), Mask(ball(55, 12), GRID), ANATOMY.left)
     found, _ = regions(
@@ -70,6 +75,8 @@ def test_a_ring_of_delay_does_not_swallow_normal_brain():
         ([(ball(-40, 20) | ball(40, 20), PENUMBRA)], "rapid", "review", "Both hemispheres"),
         ([(X > 0, (24, 4, 2)), (ball(-40, 20), PENUMBRA)], "syngo", "review", "healthy side"),
         ([(ball(-40, 32) | ball(40, 32), PENUMBRA)], "rapid", "failed", "no one affected side"),
+        ([(ball(-40, 7), PENUMBRA)], "rapid", "review", "spot on the left"),
+        ([(ball(40, 12), (35, 4, 4.5))], "rapid", "review", "spot on the right"),
         ([(X < 100, PENUMBRA)], "rapid", "failed", "reference"),
         ([(ball(-40, 30), PENUMBRA), (Z > 4, (np.nan,) * 3)], "rapid", "review", "wasn't measured"),
         (

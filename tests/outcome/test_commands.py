@@ -11,9 +11,9 @@ import pytest
 
 from tissuefate import CohortPlan, prepare_study, score_masks, simulate_cohort
 from tissuefate.workflows import compare_classifiers as comparison
-from tissuefate.workflows.models import train_model
+from tissuefate.workflows.train import train_model
 
-EIGHT = CohortPlan(patients=8, seed=31, matrix=80, slices=5, slice_mm=9, followup="none", masks=False)
+EIGHT = CohortPlan(patients=8, seed=31, matrix=80, slices=5, slice_mm=9, followup="none", masks=False, true_maps=True)
 
 
 def rows_of(path):
@@ -89,10 +89,17 @@ def test_isles_scores_are_those_of_the_saved_masks(cli, cohort, study, tmp_path)
 
 
 def test_scoring_a_model_on_its_own_patients_says_so(cli, study, model, tmp_path):
-    assert "scores are too good" in cli("evaluate", study, "-o", tmp_path, "--model", model).out
+    assert "its fit and no test" in cli("evaluate", study, "-o", tmp_path, "--model", model).out
+    assert "Mean Dice on the training scans" in (tmp_path / "report.html").read_text()
     assert "already trained" in cli("evaluate", study, "-o", tmp_path, "--model", model, "--trees", 5).err
     assert "--folds" in cli("evaluate", study, "-o", tmp_path, "--folds", 1).err
     assert "--protocol" in cli("evaluate", study, "-o", tmp_path, "--protocol", "x").err
+
+
+def test_a_models_own_patients_stay_out_of_its_test(cli, study, tmp_path):
+    train_model(study, tmp_path / "model", "threshold", exclude="sim001,sim002")
+    assert cli("evaluate", study, "-o", tmp_path / "out", "--model", tmp_path / "model").status == 0
+    assert [row["patient"] for row in rows_of(tmp_path / "out" / "scores.csv")] == ["sim001", "sim002"]
 
 
 def test_a_small_group_gets_a_message_and_no_number(cli, study, tmp_path):
@@ -109,16 +116,8 @@ def pooled(cohort, study, tmp_path_factory):
 
 
 def test_the_probability_experiment_on_a_cohort_without_groups(cli, pooled, tmp_path):
-    assert (
-        cli(
-            "compare",
-            "probability-maps",
-            pooled,
-            "-o",
-            tmp_path,
-        ).status
-        == 0
-    )
+    run = cli("compare", "probability-maps", pooled, "-o", tmp_path)
+    assert (run.status, "imported maps aren't compared" in run.out) == (0, True)
     scores = rows_of(tmp_path / "scores.csv")
     assert {(row["maps"], row["group"]) for row in scores} == {
         (maps, "all") for maps in ("bsvd", "nlr", "arrival-sensitive")

@@ -14,12 +14,11 @@ from tissuefate.perfusion.curves import Curves
 from tissuefate.perfusion.deconvolution import HAEMATOCRIT_OVER_DENSITY, METHODS
 from tissuefate.perfusion.denoise import Denoised
 from tissuefate.perfusion.maps import fit_maps
-from tissuefate.perfusion.vessels import Vessel, Vessels
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.physiology import Bolus, Lesion
 from tissuefate.simulation.scanner import Movement, Protocol
 from tissuefate.workflows.perfusion import analyse_perfusion
-from tissuefate.workflows.settings import Settings
+from tissuefate.workflows.scan.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +38,9 @@ def test_every_method_finds_the_stroke_and_says_what_it_did(stroke, method):
     assert ("delay" in result.parts) == (method in ("nlr", "bayes"))
     if method == "arrival-sensitive":
         assert any("half its MTT" in note for note in result.summary["notes"])
+        assert (result.summary["settings"]["rule"], result.quality) == ("intellispace", "ok")
+        assert result.volumes.core_ml == pytest.approx(truth.core.volume_ml, abs=12)
+        assert analyse_perfusion(scan, settings=Settings(method=method, rule="rapid")).quality == "review"
     if method == "bayes":
         found = result.regions.relative["rcbf"].resampled_to(truth.core.grid, nearest=True)
         assert found.values_in(truth.core).mean() == pytest.approx(truth.rcbf.values_in(truth.core).mean(), abs=0.07)
@@ -57,6 +59,6 @@ def test_the_modality_sets_the_cut(modality, percent):
     times_s, grid, notes = np.arange(50.0), Grid.upright((1, 1, 1), (1, 1, 1)), Notes()
     aif, curve, nowhere = artery(times_s), tissue(times_s, 60, 4).astype(np.float32), Mask.empty(grid)
     denoised = Denoised(Curves(curve[None], ~nowhere, times_s), np.zeros(1))
-    maps = fit_maps(denoised, Vessels(Vessel(aif, nowhere), None, aif), nowhere, "bsvd", modality, notes)
+    maps = fit_maps(denoised, aif, nowhere, "bsvd", modality, notes)
     assert maps.cbf.values == deconvolve(curve, aif, times_s, scale=HAEMATOCRIT_OVER_DENSITY, cut=percent / 100).cbf
     assert f"under {percent} %" in notes.methods[0]

@@ -263,13 +263,24 @@ def test_the_same_scan_is_known_under_another_id_and_axis_order(study, simulated
     row = {"patient": "x", "perfusion": "turned.nii", "core": "empty.nii", "infarct": "empty.nii", "cbf": "empty.nii"}
     (patient,) = prepare_study(table(row), tmp_path / "study").study
     assert patient.fingerprint == study["sim001"].fingerprint != study["sim002"].fingerprint
-    assert "very same scan" in replace(study, patients=[patient, study["sim001"]]).notes[-1]
     assert np.allclose(patient.maps()["tmax"].values, study["sim001"].maps()["tmax"].values, atol=0.01, equal_nan=True)
     # An empty mask says that there is none; a blank cell says to compute it.
     assert (patient.volumes["core_ml"], patient.volumes["infarct_ml"], patient.masks().drawn) == (0, 0, ("core",))
     assert patient.volumes["penumbra_ml"] == round(study["sim001"].masks(drawn=False).hypoperfused.volume_ml, 2)
     # Maps that are only there for comparison don't fail the patient.
     assert (patient.quality, patient.has_imported) == ("review", False)
+
+
+def test_copies_of_a_scan_are_one_person(simulated, table, tmp_path):
+    def row(name, source, **more):
+        maps = {map_name: simulated / "truth" / source / f"{map_name}.nii.gz" for map_name in ("cbf", "tmax")}
+        return {"patient": name, **maps, **more}
+
+    rows = [row("a", "sim001"), row("b", "sim001", person="p"), row("c", "sim002", person="p")]
+    study = prepare_study(table(*rows), tmp_path / "study").study
+    assert {patient.person for patient in study} == {"a"}
+    assert "a, b have the very same scan" in study.notes[-1]
+    assert [patient.person for patient in Study.open(study.folder, exclude="b")] == ["a", "p"]
 
 
 @pytest.mark.parametrize(

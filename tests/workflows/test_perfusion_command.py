@@ -102,6 +102,19 @@ def test_saved_settings_repeat_a_run_whose_given_files_are_gone(cli, tmp_path, n
     assert summary(tmp_path / "again")["trial_profiles"]["DAWN"] in ("meets", "borderline")
 
 
+def test_a_header_without_left_and_right_gives_no_side(cli, tmp_path, nifti):
+    scan = nibabel.load(nifti)
+    scan.set_qform(None, 0)
+    scan.set_sform(None, 0)
+    nibabel.save(scan, tmp_path / "scan.nii")
+    finished = cli("perfusion", tmp_path / "scan.nii", "-o", tmp_path / "out")
+    assert "Side: unknown" in finished.out
+    found = summary(tmp_path / "out")
+    # Without its matrix this file is mirrored, so the side that the pictures show is the wrong one.
+    assert (found["side"], found["side_as_shown"]) == (None, "right")
+    assert found["hypoperfused_ml"] == pytest.approx(analysed(STROKE).volumes.hypoperfused_ml, abs=3)
+
+
 def test_a_given_curve_rescues_a_scan_without_an_artery(tmp_path):
     patient = varied(bolus={"artery_fill": 0.0})
     scan, truth = simulated(patient)
@@ -178,7 +191,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("tissuefate.workflows.result.write_labels", full)
+    monkeypatch.setattr("tissuefate.workflows.scan.folder.write_labels", full)
     with pytest.raises(InputError, match="No space left"):
         analysed(STROKE, rule="vitrea").save(tmp_path)
     assert contents(tmp_path) == before

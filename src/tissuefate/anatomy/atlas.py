@@ -8,11 +8,11 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
-from ..base.parallel import thread_map
+from ..base.parallel import together
 from ..image import Grid, Image, Mask, Transform
 from .atlas_regions import REGIONS, nearest_labels, nine_regions
-from .registration_search import likely_turns, match_of, search
-from .registration_view import View
+from .registration.search import likely_turns, match_of, search
+from .registration.view import View
 from .templates import mni_image
 
 # The template's brain holds about 1.9 L, and an adult's skull about 1.45 L.
@@ -40,12 +40,9 @@ def fit_atlas(image: Image, brain: Mask, notes: Notes, *, labels: Image | None =
         _check_labels(labels)
     to_patient = atlas_transform(image, brain, notes)
     points = to_patient.inverse()(brain.points())
-    region_values, white_values = thread_map(
-        lambda job: job(),
-        [
-            lambda: nearest_labels(nine_regions() if labels is None else labels, points),
-            lambda: np.nan_to_num(mni_image("wm").at(points)),
-        ],
+    region_values, white_values = together(
+        lambda: nearest_labels(nine_regions() if labels is None else labels, points),
+        lambda: np.nan_to_num(mni_image("wm").at(points)),
     )
     regions, white_matter = np.full((2, *brain.grid.shape), np.nan, np.float32)
     regions[brain.values], white_matter[brain.values] = region_values, white_values

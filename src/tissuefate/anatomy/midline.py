@@ -1,12 +1,15 @@
 """The plane between the hemispheres, as the plane about which the head is most nearly its own mirror image."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ..base.arrays import Array
 from ..image import Grid, Image, Mask, Transform
 from ..image.resample import sample
+
+Side = Literal["left", "right"]
 
 _LARGEST_TURN_DEG = 44
 _POINTS = 6000
@@ -35,6 +38,17 @@ class Midline:
         matrix[:3, :3] -= 2 * np.outer(self.normal, self.normal)
         matrix[:3, 3] = 2 * self.offset_mm * self.normal
         return Transform(matrix, "scan", "scan")
+
+
+def side_of(region: Mask, left: Mask) -> Side | None:
+    """The side that holds at least two thirds of a region."""
+    share = (region & left).count / region.count if region.count else 0.5
+    return "left" if share >= 2 / 3 else "right" if share <= 1 / 3 else None
+
+
+def hemisphere_labels(brain: Mask, left: Mask) -> Array:
+    """On the grid of ``brain``: 1 on the patient's left, 2 on the right, and 0 outside."""
+    return brain.values * (2 - left.resampled_to(brain.grid).values.view(np.uint8))
 
 
 def find_midline(image: Image, brain: Mask) -> Midline:

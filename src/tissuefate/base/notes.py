@@ -1,5 +1,6 @@
 """What the steps of a run have to say: repairs, doubts and their sentences for the methods section."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,6 +26,10 @@ class Notes:
         """Record a repair or an assumption, or with ``review`` or ``failed`` a reason to doubt the result."""
         if (note := Note(text, quality)) not in self.remarks:
             self.remarks.append(note)
+
+    def extend(self, remarks: Iterable[Note]) -> None:
+        for note in remarks:
+            self.add(note.text, note.quality)
 
     def method(self, sentence: str) -> None:
         """Add a step's sentence to the methods paragraph."""

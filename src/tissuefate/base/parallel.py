@@ -34,6 +34,11 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """Run unlike jobs on all cores, and give their results in order."""
+    return thread_map(lambda job: job(), jobs)
+
+
 def blocks(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into runs of at most ``size``."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

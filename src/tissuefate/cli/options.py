@@ -12,7 +12,7 @@ from typer import Option
 from .terminal import numbers
 
 if TYPE_CHECKING:
-    from ..workflows.settings import Settings
+    from ..workflows.scan.settings import Settings
 
 Command = Callable[..., None]
 _NAMES = "Repeat it, or part them with commas"
@@ -34,7 +34,8 @@ def scan_options(
         str | None, Option(help="bsvd (the default), ssvd, osvd, nlr, bayes or arrival-sensitive.")
     ] = None,
     rule: Annotated[
-        str | None, Option(help="rapid (the default), intellispace, syngo, vitrea or peerlings-isp|bsvd|nlr.")
+        str | None,
+        Option(help="rapid, intellispace, syngo, vitrea or peerlings-isp|bsvd|nlr. By default, what suits the method."),
     ] = None,
     modality: Annotated[str | None, Option(help="ct or mr, if the file doesn't show which.")] = None,
     series: Annotated[int | None, Option(help="The series number, if several could be the scan.")] = None,
@@ -51,9 +52,9 @@ def scan_options(
 ) -> "Settings":
     """The settings of ``perfusion`` that a whole cohort can share."""
     from ..io.curves import read_frame_times
-    from ..workflows.settings import Settings
+    from ..workflows.scan.settings import Settings
 
-    base = Settings.from_result(settings) if settings else Settings()
+    base = Settings.from_result(settings) if settings else Settings(method=method or Settings.method)
     if frame_times or frame_interval is not None:
         base = replace(base, frame_times_s=None, frame_interval_s=None)
     return overridden(
@@ -77,7 +78,7 @@ def overridden(base: "Settings", **options: Any) -> "Settings":
     return replace(base, **{name: value for name, value in options.items() if value is not None})
 
 
-def with_scan_options(command: Command, source: Callable[..., Any] = scan_options) -> Command:
+def with_options(command: Command, source: Callable[..., Any]) -> Command:
     """Put the options of ``source`` in the place of a command's ``shared`` parameter, which gets their result."""
     options = inspect.signature(source).parameters
 
@@ -93,3 +94,6 @@ def with_scan_options(command: Command, source: Callable[..., Any] = scan_option
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+with_scan_options = functools.partial(with_options, source=scan_options)

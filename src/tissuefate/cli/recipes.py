@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .options import with_scan_options
+from .options import with_options
 
 if TYPE_CHECKING:
     from ..outcome.recipes import Recipe
@@ -35,7 +35,7 @@ def recipe_options(
     return given | ({"features": tuple(features.lower().replace(",", " ").split())} if features is not None else {})
 
 
-with_recipe_options = partial(with_scan_options, source=recipe_options)
+with_recipe_options = partial(with_options, source=recipe_options)
 
 
 def chosen(name: str | None, options: dict[str, Any]) -> "Recipe":

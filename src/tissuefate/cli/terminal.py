@@ -28,7 +28,8 @@ def finish(summary: Mapping[str, Any], folder: Path) -> None:
     """Print a patient's answer and verdict, and the report's path."""
     if summary["quality"] != "failed":
         volumes = (f"{name} {summary[f'{name}_ml']:.0f} mL" for name in ("core", "penumbra", "hypoperfused"))
-        typer.secho(f"Side: {summary['side'] or 'none'}; {', '.join(volumes)}", bold=True)
+        side = summary["side"] or ("unknown" if summary["side_as_shown"] else "none")
+        typer.secho(f"Side: {side}; {', '.join(volumes)}", bold=True)
     conclude(summary["quality"], summary["notes"], folder / "report.html")
 
 

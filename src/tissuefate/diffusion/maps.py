@@ -1,39 +1,21 @@
 """From diffusion images to the brain, CSF, hemispheres and core."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from ..anatomy.midline import Midline, find_midline
+from ..anatomy.midline import Midline, Side, find_midline, side_of
 from ..anatomy.mr_brain import brain_among, mr_brain
 from ..base.errors import InputError
 from ..base.notes import Notes
-from ..image import Grid, Image, Mask
-from .adc import PLAUSIBLE_ADC, Shells, in_standard_unit
+from ..image import Image, Mask
+from .adc import PLAUSIBLE_ADC, in_standard_unit
 from .core import CORE_ADC, CoreSearch
+from .images import DiffusionImages
 
 # A voxel that is half fluid reads about this. Diseased white matter stays below it.
 CSF_ADC = 1500.0
 _SIDED_ML = 0.5
-
-
-@dataclass(frozen=True, eq=False)
-class DiffusionImages:
-    """What was scanned, on any grids: a supplied ``adc`` with or without a ``dwi``, or else ``shells``."""
-
-    adc: Image | None = None
-    dwi: Image | None = None
-    shells: Shells | None = None
-
-    @property
-    def grid(self) -> Grid:
-        """The grid that results are written on."""
-        if self.adc is not None:
-            return self.adc.grid
-        if self.shells is None:
-            raise InputError("There is no ADC. Give a map with --adc, or images at two b-values with --dwi.")
-        return self.shells.low.grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +41,9 @@ class DiffusionMaps:
         return self.brain & self.midline.left(self.brain.grid)
 
     @property
-    def side(self) -> Literal["left", "right"] | None:
+    def side(self) -> Side | None:
         """The patient's side that holds at least two thirds of the core, if there is any to speak of."""
-        if self.core.volume_ml < _SIDED_ML:
-            return None
-        share = (self.core & self.left).count / self.core.count
-        return "left" if share >= 2 / 3 else "right" if share <= 1 / 3 else None
+        return side_of(self.core, self.left) if self.core.volume_ml >= _SIDED_ML else None
 
     @property
     def core_distance_mm(self) -> Image:

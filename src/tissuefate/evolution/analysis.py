@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base.rows import Row
 from ..stats.ranks import shapiro_wilk
 from .compare import Comparison, Tested, compare_matched, compare_published
 from .describe import Described
@@ -17,8 +18,6 @@ from .regions import PAIRS, PRIMARY_PAIRS, REGIONS, label_of
 from .samples import LEAST_PIXELS
 from .selection import select_texture
 from .settings import EvolutionSettings
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """Tests between two regions, by the default protocol or the published one."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import nan
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..base.arrays import Array
+from ..stats.paired import mean_by_person
 from ..stats.ranks import cliffs_delta, delta_size, mann_whitney, signed_rank_p
 from ..stats.similarity import matched_separation_index, separation_index
 from .describe import Described
@@ -98,17 +98,17 @@ def _by_person(
     *,
     above_only: bool = False,
 ) -> list[Comparison]:
-    effects, sizes = defaultdict(list), np.zeros(2, int)
+    effects, people, sizes = [], [], np.zeros(2, int)
     for patient, sample in zip(tested.patients, samples, strict=True):
         counts = [len(sample.rows(region, tested.family.name)) for region in pair]
         if all(counts) and not np.isnan(found := effect(tested, sample, pair)).all():
-            effects[patient.person].append(found)
+            effects.append(found)
+            people.append(patient.person)
             sizes += counts
     features, rows = (SEPARATION,) if tested.family.is_embedding else tested.features, []
-    for column, feature in enumerate(features):
-        scans = (_known(np.array(found)[:, column]) for found in effects.values())
-        # Rounding lets effects that are equal, such as two of exactly 1, tie.
-        values = np.array([own.mean() for own in scans if own.size]).round(12)
+    # Rounding lets effects that are equal, such as two of exactly 1, tie.
+    by_person = mean_by_person(np.reshape(effects, (len(people), len(features))), people).round(12)
+    for feature, values in zip(features, map(_known, by_person.T), strict=True):
         reason, p, centre = "", signed_rank_p(values, above_only=above_only), nan
         if values.size:
             centre = float(np.median(values) if tested.family.is_embedding else values.mean())

@@ -142,7 +142,7 @@ class Texture:
 
 
 @dataclass(frozen=True)
-class PerfusionMaps:
+class MapMeans:
     """The maps' means: the yardstick for prediction. They aren't tested."""
 
     name = "maps"

@@ -5,17 +5,15 @@ a region's size.
 """
 
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..base.arrays import Array
+from ..stats.paired import mean_by_person
 from ..stats.similarity import absolute_cosines, unit_rows
 from .compare import Tested
-from .describe import Described
 from .regions import REGIONS
 from .settings import EvolutionSettings
 
@@ -39,7 +37,7 @@ class Overview:
 
 def overview(tested: Tested, settings: EvolutionSettings) -> Overview:
     is_published = settings.protocol == "published"
-    points, vectors = [], []
+    points, vectors, persons = [], [], [patient.person for patient in tested.patients]
     summaries = np.full((len(tested.patients), len(REGIONS), len(tested.features)), np.nan)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         for row, patient in enumerate(tested.patients):
@@ -52,20 +50,13 @@ def overview(tested: Tested, settings: EvolutionSettings) -> Overview:
                     points.append((patient.id, number, region))
                     vectors.append(np.nanmean(values[slices == number], axis=0))
         table = np.reshape(vectors, (len(points), len(tested.features)))
-        similarities = _person_means(tested.patients, np.array([absolute_cosines(one, one) for one in summaries]))
+        similarities = mean_by_person([absolute_cosines(one, one) for one in summaries], persons)
         if is_published:
             distributions = {name: table[[point[2] == name for point in points]] for name in REGIONS}
         else:
-            distributions = dict(zip(REGIONS, _person_means(tested.patients, summaries).swapaxes(0, 1), strict=True))
+            distributions = dict(zip(REGIONS, mean_by_person(summaries, persons).swapaxes(0, 1), strict=True))
         similarity, people = np.nanmean(similarities, axis=0), np.isfinite(similarities).sum(axis=0)
     return Overview(distributions, similarity, people, points, _tsne(table, tested.family.is_embedding, settings.seed))
-
-
-def _person_means(patients: Sequence[Described], values: Array) -> Array:
-    rows = defaultdict(list)
-    for row, patient in enumerate(patients):
-        rows[patient.person].append(row)
-    return np.array([np.nanmean(values[own], axis=0) for own in rows.values()])
 
 
 def _tsne(table: Array, is_embedding: bool, seed: int) -> Array:

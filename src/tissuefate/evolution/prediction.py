@@ -8,10 +8,11 @@ import numpy as np
 from scipy import stats
 
 from ..base.arrays import Array
+from ..stats.folds import folds_by_person
 from ..stats.ranks import mann_whitney
 from .compare import Tested
 from .describe import Described
-from .families import PerfusionMaps
+from .families import MapMeans
 from .regions import FATE_PAIRS
 from .samples import Sample
 
@@ -38,7 +39,7 @@ def predict_fate(families: Sequence[Tested], margin_mm: float) -> list[Predictio
     All are scored on the people on whom every family may be tested.
     """
     patients = min((tested.patients for tested in families), key=len)
-    maps = Tested(PerfusionMaps(), PerfusionMaps.features, patients)
+    maps = Tested(MapMeans(), MapMeans.features, patients)
 
     def size(sample: Sample, region: str) -> Array:
         return np.log(sample.pixels[sample.rows(region, families[0].family.name), None])
@@ -56,7 +57,6 @@ def predict_fate(families: Sequence[Tested], margin_mm: float) -> list[Predictio
 def _held_out(name: str, unit: str, patients: Sequence[Described], fates: Sequence[list[Array]]) -> Prediction:
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import GroupKFold
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
@@ -69,7 +69,8 @@ def _held_out(name: str, unit: str, patients: Sequence[Described], fates: Sequen
     who = np.concatenate([np.full(sum(map(len, pair)), people.index(person)) for person, pair in usable])
     # Each person's two fates weigh the same, so nothing is gained by learning who has much infarct.
     weights, scores = 1 / np.bincount(2 * who + dies)[2 * who + dies], np.empty(len(x))
-    for train, test in GroupKFold(min(_FOLDS, len(people))).split(x, groups=who):
+    folds = folds_by_person(people, _FOLDS)[who]
+    for train, test in ((folds != fold, folds == fold) for fold in range(folds.max() + 1)):
         model = make_pipeline(
             SimpleImputer(keep_empty_features=True), StandardScaler(), LogisticRegression(max_iter=500)
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, get_args
 
+from ..base.checks import check_fields
 from ..base.errors import InputError
 from . import glcm
 from .pooling import Pooling
@@ -36,12 +37,7 @@ class EvolutionSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
-        for name, allowed in {"protocol": get_args(Protocol), "pooling": get_args(Pooling)}.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        check_fields(self, {"protocol": get_args(Protocol), "pooling": get_args(Pooling)}, _RANGES)
         if len(self.window) != 2 or not -inf < self.window[0] < self.window[1] < inf:
             raise InputError(f"--window: {self.window} isn't a range. Give the lowest and highest HU, as in 0,100.")
         if not (self.bin_width > 0 and 2 <= self.scale / self.bin_width < glcm.MOST_BINS):

@@ -11,7 +11,7 @@ from .files.write import write_image, write_labels, write_series
 from .masks import read_mask
 from .values import measured
 
-__all__ = ["read_image", "read_mask", "write_image", "write_labels", "write_series"]
+__all__ = ["header_gives_side", "read_image", "read_mask", "write_image", "write_labels", "write_series"]
 
 
 def read_image(path: str | Path, notes: Notes, *, series: int | None = None) -> Image:
@@ -26,3 +26,8 @@ def read_image(path: str | Path, notes: Notes, *, series: int | None = None) -> 
         )
     (values,) = stored.volumes()
     return Image(measured(values), stored.grid)
+
+
+def header_gives_side(path: str | Path) -> bool:
+    """Whether an image's header establishes the patient's left. DICOM always does."""
+    return not is_image_file(Path(path)) or open_file(Path(path), Notes()).side_is_known

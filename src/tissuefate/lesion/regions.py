@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Literal
 
 import numpy as np
 
+from ..anatomy.midline import Side
 from ..base.notes import Notes
 from ..image import Image, Mask
 from .rules import Rule, Threshold
-
-Side = Literal["left", "right"]
+from .side import LEAST_LESION_ML, affected_side, note_small_lesion
 
 _SPECK_ML = 1.0
-_LEAST_LESION_ML = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +87,10 @@ def find_regions(
         return (solid | (solid.closed(2.5, in_plane=True).filled() - plainly_normal)) & room
 
     late = whole(maps["tmax"].above(6.0))
-    side = side or _affected_side(late | core if core else late, anatomy, notes)
-    if late.volume_ml < _LEAST_LESION_ML and speck_ml > 5:
-        notes.add(f"No lesion was found, but noise could hide one of up to {speck_ml:.0f} mL.", "review")
+    lesion = late | core if core else late
+    side = side or affected_side(lesion, anatomy.left, notes)
+    if max((lesion & half).volume_ml for half in (anatomy.left, ~anatomy.left)) < LEAST_LESION_ML:
+        note_small_lesion(maps["tmax"].within(deep & parenchyma), anatomy.left, speck_ml, notes)
     reference = (anatomy.opposite(side) & parenchyma) - maps["tmax"].above(6.0)
     if reference.volume_ml < 0.1 * parenchyma.volume_ml:
         notes.add("Too little of the opposite hemisphere has normal timing to serve as the reference.", "failed")
@@ -135,33 +134,13 @@ def _speck_ml(tmax: Image, parenchyma: Mask, left: Mask, notes: Notes) -> float:
     halves = [values for half in (left, ~left) if (values := tmax.values_in(parenchyma & half)[::5]).size]
     low, usual = min((np.quantile(values, [0.16, 0.5]) for values in halves), key=lambda pair: pair[1])
     speck_ml = float(np.clip((7 * (usual - low) / max(6.5 - usual, 1.0)) ** 2, _SPECK_ML, 15.0))
-    if speck_ml > _LEAST_LESION_ML:
+    if speck_ml > LEAST_LESION_ML:
         notes.add(
             f"Tmax is noisy (by {usual - low:.1f} s in healthy tissue), so a lesion under {speck_ml:.0f} mL can't be "
             "told from noise and isn't shown.",
             "review" if speck_ml > 10 else "ok",
         )
     return speck_ml
-
-
-def _affected_side(late: Mask, anatomy: Anatomy, notes: Notes) -> Side | None:
-    left_ml, right_ml = (late & anatomy.left).volume_ml, (late - anatomy.left).volume_ml
-    if (larger_ml := max(left_ml, right_ml)) < _LEAST_LESION_ML:
-        if larger_ml >= 1:
-            notes.add(
-                f"{larger_ml:.1f} mL of tissue on the {'left' if left_ml > right_ml else 'right'} is delayed: too "
-                "little to name a side, but it may be a small stroke.",
-                "review" if larger_ml >= 2 else "ok",
-            )
-        return None
-    if min(left_ml, right_ml) > 0.67 * larger_ml:
-        notes.add(
-            f"Both hemispheres hold delayed tissue ({left_ml:.0f} mL on the left, {right_ml:.0f} mL on the right), "
-            "so no side was chosen. Give it with --side.",
-            "review",
-        )
-        return None
-    return "left" if left_ml > right_ml else "right"
 
 
 def _judge(regions: Regions, anatomy: Anatomy, measured: Mask, rule: Rule, notes: Notes) -> None:

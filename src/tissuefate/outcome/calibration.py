@@ -15,10 +15,10 @@ COVERAGE = 0.8
 _EDGES = expit(np.linspace(-9, 6, 46))
 
 
-def score_counts(scores: Array, labels: Bools) -> Array:
+def score_counts(scores: Array, labels: Bools, edges: Array = _EDGES) -> Array:
     """For each bin of scores: its voxels, those that infarcted, and the sum of their scores. Patients' counts add."""
-    bins = _EDGES.searchsorted(scores)
-    return np.array([np.bincount(bins, weights, len(_EDGES) + 1) for weights in (None, labels, scores)], float)
+    bins = edges.searchsorted(scores)
+    return np.array([np.bincount(bins, weights, len(edges) + 1) for weights in (None, labels, scores)], float)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.midline import Midline
+from ..anatomy.midline import Midline, Side
 from ..base.arrays import Array
 from ..image import Grid, Image, Mask
 from ..image.grid import Triple
 from ..image.morphology import bounding_box
 from ..image.resample import bin_mean
-from ..lesion.regions import Anatomy, Side
+from ..lesion.regions import Anatomy
 from ..study import StudyPatient
 
 _VOXEL_MM = np.array([4.0, 2.0, 2.0])

@@ -1,16 +1,14 @@
 """A model in words and tables."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from ..base.rows import Row
 from .classifiers import Logistic, Youden
 from .classifiers.trees import Trees
 from .features import FEATURES
 from .prediction import GroupModel
 from .recipes import Recipe
 from .table import Inputs
-
-Row = dict[str, Any]
 
 _COUNTS = ("voxels", "infarct_voxels", "scans", "people")
 _WORDS = {

@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from ..base.arrays import Array
 from ..base.errors import InputError
+from ..base.rows import Row, rows_by
 from ..lesion.overlap import dice
 from ..lesion.probability import PUBLISHED, published_for
 from ..stats.agreement import bootstrap_interval
@@ -23,7 +24,7 @@ from .examples import Example, pooled_sample
 from .model import OCCLUDED, RECANALISED
 from .prediction import GroupModel
 from .recipes import RECIPES, Recipe
-from .scoring import Row, by_group, reliability_counts, reliability_rows, with_interval
+from .scoring import by_group, reliability_counts, reliability_rows, with_interval
 from .training import fit_group
 
 THRESHOLD, LOGISTIC, SUBTRACTED = "threshold", "logistic", "threshold, subtracted"
@@ -74,9 +75,9 @@ def run_group(cohort: Cohort, group: str, patients: Sequence[StudyPatient]) -> d
 def volume_summaries(scores: Sequence[Row]) -> dict[str, list[Row]]:
     """Volume errors, and paired tests against the logistic model, for each kind of maps, each group and all."""
     errors, tests = [], []
-    for maps in dict.fromkeys(row["maps"] for row in scores):
-        for group, rows in by_group([row for row in scores if row["maps"] == maps]).items():
-            of = {name: [r for r in rows if r["recipe"] == name] for name in dict.fromkeys(r["recipe"] for r in rows)}
+    for maps, with_maps in rows_by(scores, "maps").items():
+        for group, rows in by_group(with_maps).items():
+            of = rows_by(rows, "recipe")
             for name, some in of.items():
                 if len(some) < len(of[LOGISTIC]):
                     continue

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from ..base.checks import check_choice, check_fields
 from ..base.errors import InputError
 from ..lesion.probability import PARAMETERS
 from .features import CONTEXT, FEATURES, WINDER, Normalisation
@@ -38,12 +39,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(dict.fromkeys(self.features)))
-        for name, allowed in _CHOICES.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
-        for name, (low, high) in _RANGES.items():
-            if not low <= (number := getattr(self, name)) <= high:
-                raise InputError(f"--{name.replace('_', '-')}: {number} is out of range. Give {low} to {high}.")
+        check_fields(self, _CHOICES, _RANGES)
         if unknown := [name for name in self.features or [""] if name not in FEATURES]:
             raise InputError(f"--features: {unknown[0]!r} is unknown. Choose from: {', '.join(FEATURES)}.")
         if self.classifier == "single" and (len(self.features) > 1 or not FEATURES[self.features[0]].direction):
@@ -88,8 +84,7 @@ RECIPES = {
 def choose_recipe(recipe: str | Recipe | None = None, **options: Any) -> Recipe:
     """A recipe by name, with each option that isn't None in the place of its own choice."""
     if not isinstance(recipe, Recipe):
-        if (recipe := recipe or DEFAULT) not in RECIPES:
-            raise InputError(f"--recipe: {recipe!r} is unknown. Choose from: {', '.join(RECIPES)}.")
+        check_choice("recipe", recipe := recipe or DEFAULT, RECIPES)
         recipe = RECIPES[recipe]
     given = {name: value for name, value in options.items() if value is not None}
     if "features" in given:

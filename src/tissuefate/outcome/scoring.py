@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Array
+from ..base.rows import Row, rows_by
 from ..image import Image, Mask
 from ..lesion.overlap import measure_overlap
 from ..stats.agreement import bootstrap_interval
 from ..study import StudyPatient
 from ..study.study import POOLED
+from .calibration import score_counts
 from .examples import Example
 from .prediction import GroupModel, Prediction
-
-Row = dict[str, Any]
 
 RELIABILITY_EDGES = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 METRICS = ("dice", "accuracy", "sensitivity", "specificity", "mcc", "mean_surface_distance_mm", "hausdorff_mm")
@@ -57,9 +57,8 @@ def on_reference(patient: StudyPatient, mask: Mask) -> tuple[Mask, Row]:
 
 def reliability_counts(probability: Image, example: Example) -> Array:
     """For each bin of probability: the voxels, those that infarcted, and their summed probability."""
-    values, labels = probability.values[example.table.rows.values][example.judged], example.labels[example.judged]
-    bins = RELIABILITY_EDGES.searchsorted(values)
-    return np.array([np.bincount(bins, weights, len(RELIABILITY_EDGES) + 1) for weights in (None, labels, values)])
+    values = probability.values[example.table.rows.values]
+    return score_counts(values[example.judged], example.labels[example.judged], RELIABILITY_EDGES)
 
 
 def reliability_rows(counts: Array, **keys: str) -> list[Row]:
@@ -78,7 +77,7 @@ def with_interval(name: str, statistic: Any, rows: Sequence[Mapping[str, Any]], 
 
 def by_group(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """Each group's rows, and then all of them if there are several groups."""
-    groups = {name: [row for row in rows if row["group"] == name] for name in sorted({row["group"] for row in rows})}
+    groups = dict(sorted(rows_by(rows, "group").items()))
     return groups | {"all groups": list(rows)} if len(groups) > 1 else groups
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Array
+from ..base.checks import option_for
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..image import Grid, Image, Mask
@@ -106,7 +107,7 @@ class Inputs:
     def refusal(self, origin: Origin, recipe: Recipe) -> str | None:
         """Why a model with these inputs can't be applied to a patient, and what to do; None if it can."""
         if missing := [need for need in self.needs if need not in origin.has]:
-            options = [f"--{need.replace('_', '-')}" for need in missing if need in (*CLINICAL, "adc")]
+            options = [option_for(need) for need in missing if need in (*CLINICAL, "adc")]
             return (
                 f"The model needs {' and '.join(dict.fromkeys(map(_named, missing)))}, which this patient lacks. "
                 f"Add what is missing{f' (for one scan: {listed})' if (listed := ', '.join(options)) else ''}, "

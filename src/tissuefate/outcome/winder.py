@@ -8,10 +8,11 @@ from math import nan
 import numpy as np
 from scipy import stats
 
+from ..base.rows import Row, rows_by
 from ..stats.anova import mixed_anova, post_hoc
 from ..stats.paired import mean_by_person
 from .recipes import Recipe, choose_recipe
-from .scoring import METRICS, Row, by_group, mean_metrics
+from .scoring import METRICS, by_group, mean_metrics
 
 NORMALISATIONS = ("none", "hemisphere", "mirror")
 FACTORS = {"classifier": ("forest", "glm", "knn"), "normalisation": NORMALISATIONS, "sampling": ("all", "balanced")}
@@ -37,8 +38,9 @@ def baselines(features: Sequence[str], seed: int = 0) -> Iterator[Recipe]:
 def dice_table(scores: Sequence[Row], factors: Mapping[str, Sequence[str]]) -> list[Row]:
     rows = []
     for group, some in by_group(scores).items():
+        of = rows_by(some, "recipe")
         for levels in product(*factors.values()):
-            (dice,) = mean_metrics([row for row in some if row["recipe"] == "/".join(levels)], ["dice"])
+            (dice,) = mean_metrics(of["/".join(levels)], ["dice"])
             named = {"group": group, **dict(zip(factors, levels, strict=True))}
             rows.append(named | {"n": dice["n"], "dice": dice["mean"], "sd": dice["sd"]})
     return rows

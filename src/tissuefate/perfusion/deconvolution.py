@@ -65,8 +65,7 @@ METHODS = {
         "regression:no_delay",
         "Curves were fitted by non-linear regression with a box-shaped residue and no delay, an open stand-in for "
         "arrival-time-sensitive vendor software; Tmax was half the MTT.",
-        caution="The arrival-sensitive method reads a late bolus as a long MTT and a low CBF, so a rule on CBF, such "
-        "as rapid, calls much of the delayed tissue core; the intellispace rule suits these maps. Its Tmax is half its "
+        caution="The arrival-sensitive method reads a late bolus as a long MTT and a low CBF. Its Tmax is half its "
         "MTT, not a separate measurement. It is no vendor's own algorithm.",
     ),
 }

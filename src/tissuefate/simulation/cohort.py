@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..base.errors import InputError
+from ..base.checks import check_fields
 from ..image import Image, Mask
 from .fate import Course, draw_infarct, infarct_probability, null_probability
 from .mri import MR_PROTOCOL
@@ -40,12 +40,7 @@ class CohortPlan:
     null: bool = False
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
-        for name, allowed in {"modality": ("ct", "mr"), "followup": get_args(FollowUpKind)}.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        check_fields(self, {"modality": ("ct", "mr"), "followup": get_args(FollowUpKind)}, _RANGES)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..anatomy.midline import Side
 from ..base.arrays import Array
 from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask, Series
 from ..io.scan import Scan
 from .head import Head, Tissues
-from .physiology import Bolus, Circulation, Lesion, Side, circulate
+from .physiology import Bolus, Circulation, Lesion, circulate
 from .scanner import Movement, Protocol, acquire, correlated_noise
 
 

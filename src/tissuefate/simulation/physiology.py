@@ -8,14 +8,12 @@ half the MTT exceeds 6 s, and is *core* where, besides, its flow is under 30 % o
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from ..anatomy.midline import Side
 from ..base.arrays import Array
 from .head import Tissues, ripples
-
-Side = Literal["left", "right"]
 
 STEP_S = 0.1
 LEVELS = np.linspace(0, 1, 64)

@@ -1,11 +1,12 @@
 """One characteristic of a cohort, described for each group and compared between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from math import nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from ..base.arrays import Array
@@ -43,10 +44,11 @@ class GroupComparison:
         return [named | {"group": name} | asdict(group) | test for name, group in self.groups.items()]
 
 
-def compare_groups(label: str, values: Mapping[str, Sequence[float | None]], test: str) -> GroupComparison:
-    """Compare independent values, None where unknown, by one of ``TESTS``. For chi-squared they are 0 or 1."""
-    known = {name: np.array([v for v in group if v is not None], float) for name, group in values.items()}
-    described = {name: _describe(group, len(values[name])) for name, group in known.items()}
+def compare_groups(label: str, values: Mapping[str, ArrayLike], test: str) -> GroupComparison:
+    """Compare independent values, NaN or None where unknown, by one of ``TESTS``. For chi-squared they are 0 or 1."""
+    given = {name: np.asarray(group, float) for name, group in values.items()}
+    known = {name: group[~np.isnan(group)] for name, group in given.items()}
+    described = {name: _describe(group, len(given[name])) for name, group in known.items()}
     samples = [group for group in known.values() if group.size]
     statistic, p, caution = nan, nan, ""
     if len(samples) < 2:

@@ -24,9 +24,12 @@ class PairedTest:
 
 
 def mean_by_person(values: ArrayLike, people: Sequence[str]) -> Array:
-    """One row for each person, in sorted order: the mean of their rows."""
-    rows, owner = np.asarray(values, float), np.unique(people, return_inverse=True)[1]
-    return np.array([rows[owner == person].mean(axis=0) for person in range(owner.max() + 1)])
+    """One row for each person, in sorted order: the mean of what is known in their rows, or else NaN."""
+    rows, (names, owner) = np.asarray(values, float), np.unique(people, return_inverse=True)
+    total, count = np.zeros((2, len(names), *rows.shape[1:]))
+    np.add.at(total, owner, np.where(np.isnan(rows), 0, rows))
+    np.add.at(count, owner, ~np.isnan(rows))
+    return total / np.where(count, count, np.nan)
 
 
 def paired_t_test(first: ArrayLike, second: ArrayLike, people: Sequence[str]) -> PairedTest:

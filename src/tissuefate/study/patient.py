@@ -11,14 +11,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..anatomy.midline import Midline
+from ..anatomy.midline import Midline, Side
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes, Quality
 from ..base.sharing import replacing
 from ..image import Grid, Image, Mask, Transform
 from ..io.images import read_image
-from ..lesion.regions import Anatomy, Side
+from ..lesion.regions import Anatomy
 from ..perfusion.deconvolution import METHODS
 from .layout import DRAWN, IMPORTED, OWN, Entry, Record, digest, grid_from_data
 from .maps import Maps

@@ -91,7 +91,6 @@ def fit_again(folder: Path, facts: dict[str, Any], method: str, modality: str) -
     """Another method's maps, on the working grid, from the same curves and artery as the stored ones."""
     from ..perfusion.denoise import denoise
     from ..perfusion.maps import fit_maps
-    from ..perfusion.vessels import Vessel, Vessels
 
     grid = grid_from_data(facts["working_grid"])
     with np.load(folder / _CONTEXT) as kept:
@@ -100,9 +99,7 @@ def fit_again(folder: Path, facts: dict[str, Any], method: str, modality: str) -
         )
         curves, aif = Curves(np.load(folder / _CURVES).astype(np.float32), measured, kept["clock_s"]), kept["artery"]
     denoised = denoise(curves, [csf - doubtful, vessels], doubtful, Notes())
-    return fit_maps(
-        denoised, Vessels(Vessel(aif, Mask.empty(grid)), None, aif), csf, method, modality, Notes()
-    ).by_name()
+    return fit_maps(denoised, aif, csf, method, modality, Notes()).by_name()
 
 
 def fingerprint(*volumes: Array) -> str:

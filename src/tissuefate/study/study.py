@@ -65,7 +65,8 @@ class Study:
                 left_out.append(LeftOut(entry, "failed", " ".join(record.reasons), record))
             else:
                 patients.append(StudyPatient(entry, record, place, cache_folder(folder, entry.id)))
-        return cls(folder, patients, left_out, roster.settings, roster.notes)
+        patients, linked = _with_copies_linked(patients)
+        return cls(folder, patients, left_out, roster.settings, roster.notes + linked)
 
     def __repr__(self) -> str:
         return f"<Study: {len(self)} patients in, {len(self.left_out)} out>"
@@ -113,20 +114,26 @@ class Study:
     @property
     def notes(self) -> list[str]:
         """What a reader of any result on these patients should know."""
-        scans: dict[str | None, list[StudyPatient]] = defaultdict(list)
-        for patient in self:
-            scans[patient.fingerprint].append(patient)
-        notes = [
-            f"{', '.join(patient.id for patient in same[:10])}{' and others' * (len(same) > 10)} have the very same "
-            "scan. Unless they share a `person`, held-out scores will be too good."
-            for same in scans.values()
-            if len({patient.person for patient in same}) > 1
-        ]
+        notes = []
         kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.record.chosen)
         if len(kinds) > 1:
             listing = "; ".join(f"{count} have {kind}" for kind, count in kinds.items())
             notes.append(f"The patients' maps aren't of one kind, so their values may not be comparable: {listing}.")
         return self.table_notes + notes
+
+
+def _with_copies_linked(patients: list[StudyPatient]) -> tuple[list[StudyPatient], list[str]]:
+    """One scan under several IDs is one person, or a copy could be trained on and then be held out."""
+    scans: dict[str | None, list[StudyPatient]] = defaultdict(list)
+    for patient in patients:
+        scans[patient.fingerprint].append(patient)
+    person, notes = {patient.id: patient.person for patient in patients}, []
+    for same in scans.values():
+        if len(names := {person[patient.id] for patient in same}) > 1:
+            person = {key: min(names) if name in names else name for key, name in person.items()}
+            listed = ", ".join(patient.id for patient in same[:10]) + " and others" * (len(same) > 10)
+            notes.append(f"{listed} have the very same scan, so they count as one person.")
+    return [replace(patient, entry=replace(patient.entry, person=person[patient.id])) for patient in patients], notes
 
 
 def describe_maps(settings: dict[str, Any]) -> str:

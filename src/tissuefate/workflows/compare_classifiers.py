@@ -13,20 +13,21 @@ from ..base.errors import InputError
 from ..base.jobs import Counted, Crashed, run_jobs
 from ..base.notes import Notes
 from ..base.output import check_output, output_folder
+from ..base.rows import Row, rows_by
 from ..base.sharing import replacing
 from ..image import Mask
 from ..outcome import winder
 from ..outcome.cohort import Cohort, with_outcome
 from ..outcome.examples import Example
 from ..outcome.prediction import GroupModel, Prediction
-from ..outcome.scoring import METRICS, Row, mean_metrics, score
+from ..outcome.scoring import METRICS, mean_metrics, score
 from ..outcome.training import Protocol, cross_validate
 from ..report.outcome import classifier_sections
 from ..report.probability import prediction_picture
 from ..study import Study
 from ..study.layout import digest
 from ..study.selection import Names
-from .models import Experiment, check_design, note_design
+from .experiment import Experiment, check_design, note_design
 
 KIND = "compare classifiers"
 _BYTES_A_PATIENT = 40e6
@@ -138,7 +139,7 @@ def _run(task: _Task) -> list[Row] | str:
 
 
 def _tables(rows: list[Row], maps: list[str]) -> tuple[dict[str, list[Row]], str]:
-    of = {name: [row for row in rows if row["recipe"] == name] for name in dict.fromkeys(row["recipe"] for row in rows)}
+    of = rows_by(rows, "recipe")
     repeats = [name for name in of if name.startswith("repeat")]
     tables = {"scores": [row for row in rows if row["recipe"] not in repeats]}
     designs = {

@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass
 from math import nan
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..base.errors import InputError
 from ..base.jobs import Counted, Crashed, run_jobs
 from ..base.output import check_output, output_folder
+from ..base.rows import Row, rows_by
 from ..io.tables import write_table
 from ..lesion.overlap import dice
 from ..lesion.volumes import trial_profiles
@@ -19,7 +19,7 @@ from ..study import Study, StudyPatient
 from ..study.layout import IMPORTED, MAP_NAMES, OWN
 from ..study.selection import Names
 
-Rows = list[dict[str, Any]]
+Rows = list[Row]
 
 _KIND = "compare maps"
 _REGIONS = ("core", "hypoperfused", "penumbra")
@@ -63,9 +63,9 @@ def compare_maps(
         for name, rows in found.items():
             tables[name] += rows
     tables |= {
-        "map_agreement": [_map_agreement(*part) for part in _split(tables["maps"], "map").items()],
-        "volume_agreement": [_volume_agreement(*part) for part in _split(tables["volumes"], "region").items()],
-        "profile_agreement": [_profile_agreement(*part) for part in _split(tables["profiles"], "trial").items()],
+        "map_agreement": [_map_agreement(*part) for part in rows_by(tables["maps"], "map").items()],
+        "volume_agreement": [_volume_agreement(*part) for part in rows_by(tables["volumes"], "region").items()],
+        "profile_agreement": [_profile_agreement(*part) for part in rows_by(tables["profiles"], "trial").items()],
     }
     if output is not None:
         page, figures = agreement_report(chosen, tables)
@@ -119,22 +119,18 @@ def _compare(patient: StudyPatient) -> dict[str, Rows]:
     return found
 
 
-def _split(rows: Rows, key: str) -> dict[str, Rows]:
-    return {value: [row for row in rows if row[key] == value] for value in dict.fromkeys(row[key] for row in rows)}
-
-
 def _quartiles(name: str, rows: Rows) -> dict[str, float]:
     values = [row[name] for row in rows if not np.isnan(row[name])]
     found = np.percentile(values, [50, 25, 75]).tolist() if values else [nan] * 3
     return dict(zip((name, f"{name}_q1", f"{name}_q3"), found, strict=True))
 
 
-def _map_agreement(name: str, rows: Rows) -> dict[str, Any]:
+def _map_agreement(name: str, rows: Rows) -> Row:
     medians = {column: _quartiles(column, rows)[column] for column in ("our_median", "reference_median")}
     return {"map": name, "n": len(rows), **_quartiles("pearson", rows), **_quartiles("spearman", rows), **medians}
 
 
-def _volume_agreement(region: str, rows: Rows) -> dict[str, Any]:
+def _volume_agreement(region: str, rows: Rows) -> Row:
     pairs = np.array([(row["our_ml"], row["reference_ml"]) for row in rows])
     low, high = bootstrap_interval(lambda drawn: icc(pairs[drawn]), [row["person"] for row in rows])
     return {
@@ -150,7 +146,7 @@ def _volume_agreement(region: str, rows: Rows) -> dict[str, Any]:
     }
 
 
-def _profile_agreement(trial: str, rows: Rows) -> dict[str, Any]:
+def _profile_agreement(trial: str, rows: Rows) -> Row:
     ours, theirs = ([row[column] for row in rows] for column in ("ours", "reference"))
     pairs = list(zip(ours, theirs, strict=True))
     same, opposite = sum(a == b for a, b in pairs), sum({a, b} == set(_DECIDED) for a, b in pairs)

@@ -9,15 +9,16 @@ from ..base.errors import InputError
 from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.output import check_output, output_folder
+from ..base.rows import Row
 from ..outcome.cohort import Cohort, with_outcome
 from ..outcome.peerlings import LOGISTIC, PROBABILITY, THRESHOLD, paper_recipe, run_group, volume_summaries
-from ..outcome.scoring import Row
 from ..report.outcome import probability_sections
-from ..study import Study
+from ..study import Study, StudyPatient
 from ..study.layout import IMPORTED
 from ..study.selection import Names
-from .models import Experiment
+from .experiment import Experiment
 
+_KIND = "compare probability-maps"
 METHODS = ("bsvd", "nlr", "arrival-sensitive")
 
 
@@ -38,7 +39,7 @@ def compare_probability_maps(
     ``maps`` defaults to the three methods and the imported maps, as far as every patient has them.
     """
     if output is not None:
-        check_output(Path(output), "compare probability-maps")
+        check_output(Path(output), _KIND)
     opened, notes = with_outcome(Study.open(study, group=group, only=only, exclude=exclude)), Notes()
     sources, tables = list(dict.fromkeys(maps)) or _sources(opened, notes), defaultdict[str, list[Row]](list)
     for done, recipe in enumerate([paper_recipe(source, seed=seed, trim=trim) for source in sources]):
@@ -68,7 +69,7 @@ def compare_probability_maps(
     )
     result = Experiment(opened, dict(tables), notes)
     if output is not None:
-        with output_folder(Path(output), "compare probability-maps") as folder:
+        with output_folder(Path(output), _KIND) as folder:
             sections, settings = probability_sections(tables), {"maps": sources, "seed": seed, "trim": trim}
             result.write_into(folder, "Comparison", "Probability maps against thresholds", sections, settings)
     return result
@@ -76,18 +77,28 @@ def compare_probability_maps(
 
 def _sources(study: Study, notes: Notes) -> list[str]:
     """Every kind is scored on the same patients, or the comparison would be between patients."""
-    counts = {"a perfusion scan": sum(p.has_series for p in study), "imported maps": sum(p.has_imported for p in study)}
+    complete = sum(map(_has_all_imported, study))
+    counts = {"a perfusion scan": sum(p.has_series for p in study), "all four imported maps": complete}
+    if any(patient.has_imported for patient in study) and not complete:
+        notes.add("The imported maps aren't compared: the models need CBF, CBV, MTT, and Tmax or TTP.")
     for what, count in counts.items():
         if 0 < count < len(study):
             notes.add(
                 f"Only {count} patients have {what}, so that kind isn't compared. Pick them with --only.", "review"
             )
     scans, imported = (count == len(study) for count in counts.values())
+    if not (scans or imported) and all(patient.has_imported for patient in study):
+        return [IMPORTED]  # whose refusal names what is missing
     if not (scans or imported):
         raise InputError(
             f"{study.folder}: the patients share no kind of perfusion maps. Pick some who do, with --only."
         )
     return [*METHODS * scans, *[IMPORTED] * imported]
+
+
+def _has_all_imported(patient: StudyPatient) -> bool:
+    names = set(patient.record.sources[IMPORTED]["maps"] if patient.has_imported else ())
+    return names >= {"cbf", "cbv", "mtt"} and bool(names & {"tmax", "ttp"})
 
 
 def _finding(tables: dict[str, list[Row]], maps: str) -> Row:

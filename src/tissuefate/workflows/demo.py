@@ -9,7 +9,8 @@ from ..simulation.patient import Patient, Truth, simulate_ct
 from ..simulation.physiology import Bolus, Lesion
 from ..simulation.scanner import Movement
 from .perfusion import Progress, analyse_perfusion
-from .result import PerfusionResult
+from .scan.folder import write_folder
+from .scan.result import PerfusionResult
 
 DEMO = Patient(
     head=Head(seed=7, turn_deg=(4.0, -2.0, 8.0), centre_mm=(3.0, -2.0, -4.0), atrophy=0.3),
@@ -28,5 +29,5 @@ def run_demo(output: str | Path, *, progress: Progress = lambda stage: None) -> 
         write_dicom(scan, folder / "scan")
         result = analyse_perfusion(folder / "scan", progress=progress)
         progress("Writing the maps and the report")
-        result.write_into(folder)
+        write_folder(result, folder)
     return result, truth

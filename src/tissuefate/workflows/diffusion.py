@@ -7,21 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from ..anatomy.atlas import AtlasFit, fit_atlas
-from ..base.errors import InputError
+from ..anatomy.midline import hemisphere_labels
 from ..base.notes import Notes, Quality
 from ..base.output import check_output, output_folder
-from ..diffusion.adc import average_shells, geometric_mean, near_b_1000
 from ..diffusion.core import CORE_ADC
-from ..diffusion.maps import DiffusionImages, DiffusionMaps, diffusion_maps
+from ..diffusion.images import Paths, read_diffusion_images
+from ..diffusion.maps import DiffusionMaps, diffusion_maps
 from ..image import Grid, Image, Mask
-from ..io.files import is_image_file, open_file
 from ..io.images import read_image, read_mask, write_image, write_labels
 from ..io.memory import takes_images
-from ..io.read import read_diffusion
 from ..report.overlay import core_picture
 from .summaries import write_summary
-
-Paths = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +73,7 @@ def analyse_diffusion(
     )
     # The ADC has the same scale on every scanner, and no coil shading.
     fit = fit_atlas(maps.adc, maps.brain, notes, labels=labels)
-    side_is_known = header_gives_side(_paths(dwi)[0] if adc is None else adc)
+    side_is_known = images.side_is_known
     side = maps.side if side_is_known and notes.quality != "failed" else None
     result = DiffusionResult(maps, fit, images.grid, side, notes)
     if output is not None:
@@ -93,54 +89,6 @@ def analyse_diffusion(
     return result
 
 
-def read_diffusion_images(
-    dwi: Paths,
-    adc: str | Path | None,
-    notes: Notes,
-    *,
-    b_values: Sequence[float] | None = None,
-    dwi_series: int | None = None,
-    adc_series: int | None = None,
-) -> DiffusionImages:
-    """Read what ``--dwi`` and ``--adc`` name. A supplied map is used as it is, and the DWI then only finds seeds."""
-    paths = _paths(dwi)
-    supplied = None if adc is None else read_image(adc, notes, series=adc_series)
-    if not paths:
-        if supplied is None:
-            raise InputError("There is nothing to analyse. Give --dwi, --adc or both.")
-        return DiffusionImages(supplied)
-    # b-values for a lone file go to its reader, so that they can stand in for a damaged .bval.
-    own = b_values if len(paths) == 1 else None
-    scans = [read_diffusion(path, notes, b_values=own, series=dwi_series) for path in paths]
-    volumes = [image for scan in scans for image in scan.images]
-    if not all(volume.grid.axial().matches(volumes[0].grid.axial()) for volume in volumes):
-        raise InputError(f"{paths[-1]}: the DWI files aren't on one grid. Give the images of one acquisition.")
-    volumes = [volume.resampled_to(volumes[0].grid) for volume in volumes]
-    if b_values is None and all(scan.b_values is not None for scan in scans):
-        b_values = [b for scan in scans for b in scan.b_values or ()]
-    if supplied is not None and len(volumes) == 1:
-        return DiffusionImages(supplied, volumes[0])
-    if b_values is None:
-        raise InputError(
-            f"{paths[0]}: nothing states the b-values. Give one for each of the {len(volumes)} volumes with "
-            "--b-values, or put a .bval file beside the image. A lone weighted image also needs --adc."
-        )
-    if len(b_values) != len(volumes) or not all(0 <= b <= 20_000 for b in b_values):
-        raise InputError(f"--b-values: give one for each of the {len(volumes)} volumes, in s/mm².")
-    if supplied is None:
-        return DiffusionImages(shells=average_shells(volumes, b_values, notes))
-    return DiffusionImages(supplied, geometric_mean(volumes, near_b_1000(np.array(b_values))))
-
-
-def header_gives_side(path: str | Path) -> bool:
-    """Whether an image's header establishes the patient's left. DICOM always does."""
-    return not is_image_file(Path(path)) or open_file(Path(path), Notes()).side_is_known
-
-
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
-
-
 def _write(result: DiffusionResult, settings: dict[str, object], side_is_known: bool, folder: Path) -> None:
     maps, atlas, grid = result.maps, result.atlas, result.grid
     images: dict[str, Image | Mask] = {
@@ -153,13 +101,12 @@ def _write(result: DiffusionResult, settings: dict[str, object], side_is_known: 
     }
     for name, image in images.items():
         write_image(image.resampled_to(grid), folder / f"{name}.nii.gz")
-    hemispheres = Image(2 * maps.brain.values - maps.left.values, maps.brain.grid)
-    for name, image in {"hemispheres": hemispheres, "regions": atlas.regions}.items():
-        labels = np.nan_to_num(image.resampled_to(grid).values)
-        if labels.max() <= 255:
-            write_labels(labels, grid, folder / f"{name}.nii.gz")
-        else:
-            write_image(Image(labels, grid), folder / f"{name}.nii.gz")
+    write_labels(hemisphere_labels(maps.brain.resampled_to(grid), maps.left), grid, folder / "hemispheres.nii.gz")
+    labels = np.nan_to_num(atlas.regions.resampled_to(grid).values)
+    if labels.max() <= 255:
+        write_labels(labels, grid, folder / "regions.nii.gz")
+    else:
+        write_image(Image(labels, grid), folder / "regions.nii.gz")
     (folder / "core.png").write_bytes(core_picture(maps.adc, maps.dwi, maps.core, maps.brain, side_is_known))
 
     in_core = atlas.regions.values_in(maps.core)

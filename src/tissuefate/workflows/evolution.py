@@ -10,7 +10,7 @@ from ..base.notes import Notes
 from ..base.output import output_folder
 from ..evolution.analysis import Findings, analyse
 from ..evolution.describe import describe_patient
-from ..evolution.families import Admission, Baseline, Family, PerfusionMaps, Texture
+from ..evolution.families import Admission, Baseline, Family, MapMeans, Texture
 from ..evolution.prediction import SIZE
 from ..evolution.regions import REGIONS, Tissue
 from ..evolution.selection import people_for_selection
@@ -73,7 +73,7 @@ def analyse_evolution(
             scan = admission(patient)
             tissue, names = tissue_of(patient, scan, outlines, notes), (patient.id, patient.person)
             described, labels = describe_patient(
-                names, scan, tissue, [*families, PerfusionMaps()], settings, settings.margins_mm
+                names, scan, tissue, [*families, MapMeans()], settings, settings.margins_mm
             )
             (place := patient_folder(folder, patient.id)).mkdir(parents=True)
             write_labels(labels, patient.grid, place / "regions.nii.gz")
@@ -126,7 +126,7 @@ def _embedding(
     encoder, name = open_encoder(folder, study, notes), folder.resolve().name
     from ..evolution.embeddings import Embedding
 
-    if name in (SIZE, PerfusionMaps.name, *(family.name for family in others)):
+    if name in (SIZE, MapMeans.name, *(family.name for family in others)):
         raise InputError(f"{folder}: another family of features is named {name!r}. Rename the folder.")
     people = people_seen(encoder.spec, study)
     if seen := [patient.id for patient in study if patient.person in people]:

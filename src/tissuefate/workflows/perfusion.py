@@ -24,10 +24,10 @@ from ..perfusion.denoise import denoise
 from ..perfusion.dsc import artery_prior, dsc_concentration, in_blood
 from ..perfusion.maps import fit_maps
 from ..perfusion.vessels import Vessels, check_input, find_artery, find_vein, pair_vessels
-from .given import Given
-from .mismatch import align_diffusion, read_core
-from .result import PerfusionResult
-from .settings import IMAGES, Settings
+from .scan.given import Given
+from .scan.mismatch import align_diffusion, read_core
+from .scan.result import PerfusionResult
+from .scan.settings import IMAGES, Settings
 
 Progress = Callable[[str], None]
 
@@ -64,7 +64,7 @@ def analyse_perfusion(
         if dicom:
             require_headers(loaded.headers)
         if model is not None:
-            from .predict import forecast_scan, model_for_scan
+            from .scan.forecast import forecast_scan, model_for_scan
 
             trained = model_for_scan(model, loaded.modality, settings)
         result = PerfusionResult.of(loaded, settings, Given.read(settings, loaded.series, notes), notes)
@@ -147,11 +147,11 @@ def _analyse(
 
     progress("Denoising and deconvolving")
     denoised = denoise(curves, [csf - doubtful, anatomy.vessels], doubtful, notes)
-    maps = fit_maps(denoised, vessels, csf, settings.method, scan.modality, notes)
+    maps = fit_maps(denoised, vessels.aif, csf, settings.method, scan.modality, notes)
 
     progress("Finding core and penumbra")
     core = diffusion.core if diffusion else None
-    if settings.method == "arrival-sensitive" and settings.rule != "intellispace":
+    if not settings.rule_suits_method:
         notes.add("This method reads delay as low flow, which only --rule intellispace allows for.", "review")
     regions = find_regions(
         maps.by_name(), anatomy, RULES[settings.rule], settings.side, notes, core=core, doubtful=doubtful

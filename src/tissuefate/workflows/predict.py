@@ -1,83 +1,29 @@
-"""A trained model's prediction under each group, for prepared patients or for one new scan."""
+"""A trained model's predictions for the patients of a study."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ..anatomy.atlas import fit_atlas
-from ..anatomy.atlas_regions import REGIONS
 from ..base.errors import InputError
+from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.output import output_folder
-from ..image import Grid, Image, Mask
+from ..image import Mask
 from ..io.images import read_image, write_image
 from ..io.tables import write_table
-from ..lesion.probability import Probabilities
-from ..lesion.regions import Anatomy
-from ..outcome.case import Case, Origin, coarsened, core_origin
+from ..outcome.case import Case
 from ..outcome.cohort import origin_of
 from ..outcome.description import methods
 from ..outcome.examples import naming
-from ..outcome.features import CLINICAL
-from ..outcome.model import OCCLUDED, RECANALISED, Model, saved_ml
+from ..outcome.model import Model
 from ..outcome.storage import load_model
 from ..outcome.table import Table
 from ..report.pages import render
 from ..report.probability import probability_pictures
 from ..study import Study, StudyPatient
-from ..study.layout import MAP_NAMES, OWN, folder_name, patient_folder, patient_link
+from ..study.layout import patient_folder, patient_link
 from ..study.selection import Names
-from .settings import Settings
+from .scan.forecast import Forecast
 from .summaries import write_summary
-
-if TYPE_CHECKING:
-    from .result import PerfusionResult
-
-
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    """One patient under every group. ``parts`` are by file name, on the model's grid.
-
-    ``probabilities`` are P(core) and P(hypoperfused), from a logistic model with a recanalised and an occluded group.
-    """
-
-    parts: dict[str, Image | Mask]
-    summary: dict[str, Any]
-    probabilities: Probabilities | None
-
-    @classmethod
-    def of(cls, model: Model, table: Table) -> "Forecast":
-        found, parts, groups = model.predict(table), dict[str, Image | Mask](), dict[str, dict[str, Any]]()
-        saved = saved_ml(found)
-        core, whole = (next((found[n] for n in names if n in found), None) for names in (RECANALISED, OCCLUDED))
-        for name, one in found.items():
-            stem, (low, high) = folder_name(name), one.interval_ml or (None, None)
-            parts |= {f"p_infarct_{stem}": one.probability, f"infarct_{stem}": one.mask}
-            if whole and name in saved:
-                gain = np.maximum(whole.probability.values - one.probability.values, 0)
-                parts[f"p_saved_{stem}"] = Image(gain, table.grid)
-            volumes = {"expected_ml": one.expected_ml, "expected_low_ml": low, "expected_high_ml": high}
-            volumes |= {"mask_ml": one.mask.volume_ml, "saved_ml": saved.get(name)}
-            groups[name] = {key: ml and round(ml, 2) for key, ml in volumes.items()}
-            groups[name] |= {"trained_on": int(model.groups[name].facts["people"]), "map": f"p_infarct_{stem}"}
-        pair = None
-        if core and whole and model.recipe.classifier == "logistic":
-            pair = Probabilities(
-                "the model given", core.probability, whole.probability, core.volume_ml, whole.volume_ml
-            )
-        sideless = ["No affected side was found, so both hemispheres were scored."] * (table.affected is table.tissue)
-        summary = {"recipe": model.recipe.name, "groups": groups, "flags": sideless + model.flags(table)}
-        return cls(parts | (pair.parts if pair else {}), summary, pair)
-
-    def on(self, grid: Grid) -> dict[str, Image | Mask]:
-        """``parts`` on another grid, each voxel taking the value of the block that it lies in."""
-        return {
-            name: part.resampled_to(grid) if isinstance(part, Mask) else part.resampled_to(grid, nearest=True)
-            for name, part in self.parts.items()
-        }
 
 
 def predict_outcome(
@@ -89,7 +35,7 @@ def predict_outcome(
     only: Names = (),
     exclude: Names = (),
     notes: Notes | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Counted = lambda done, total: None,
 ) -> list[dict[str, Any]]:
     """Write each patient's maps under every group of the model, and return the rows of predictions.csv.
 
@@ -134,43 +80,6 @@ def accepted(model: Model, study: Study, notes: Notes) -> Study:
 def table_of(patient: StudyPatient, study: Study, model: Model) -> Table:
     with naming(patient):
         return model.table(Case.of(patient, origin_of(patient, study, model.recipe), model.recipe.maps))
-
-
-def model_for_scan(model: str | Path | Model, modality: str, settings: Settings) -> Model:
-    """The model, if it accepts what these settings will make of a scan. So a refusal needn't wait for the maps."""
-    model, has_adc = model if isinstance(model, Model) else load_model(model), bool(settings.dwi or settings.adc)
-    has = {*MAP_NAMES, "baseline", "core", "regions", "white_matter", *["adc"] * has_adc}
-    maps = {"source": OWN, "modality": modality, "method": settings.method}
-    origin = Origin(
-        maps=maps | ({"concentration": settings.concentration} if modality == "mr" else {}),
-        core=core_origin(has_adc, settings.rule),
-        regions=dict(REGIONS),
-        has=frozenset(has | {name for name in CLINICAL if getattr(settings, name) is not None}),
-        off_scale={},
-    )
-    if problem := model.inputs.refusal(origin, model.recipe):
-        raise InputError(f"--model: {problem}")
-    return model
-
-
-def forecast_scan(model: Model, result: "PerfusionResult") -> Forecast | None:
-    """As ``predict`` would, had the scan been prepared. None if it failed quality control."""
-    if not (result.regions and result.contrast):
-        return None
-    grid, contrast = result.grid.axial(), result.contrast
-    names = [
-        name for name in (*MAP_NAMES, "adc", "baseline", "core", "brain", "csf", "vessels") if name in result.parts
-    ]
-    images = {name: Image(result.image(name).resampled_to(grid).values, grid) for name in names}
-    brain, csf, vessels = (images.pop(name).above(0) for name in ("brain", "csf", "vessels"))
-    if {"regions", "white_matter"} & set(model.inputs.needs):
-        atlas = fit_atlas(contrast.baseline, brain.resampled_to(contrast.baseline.grid), result.notes)
-        for name in ("regions", "white_matter"):
-            images[name] = getattr(atlas, name).resampled_to(grid, nearest=True).within(brain)
-    arrays = coarsened(images, Anatomy(brain, csf, vessels, contrast.midline.left(grid)))
-    clinical = {name: getattr(result.settings, name) for name in CLINICAL}
-    result.notes.method(methods(model.recipe, model.inputs))
-    return Forecast.of(model, model.table(Case.from_arrays(arrays, contrast.midline, result.side, clinical)))
 
 
 def _write_patient(forecast: Forecast, patient: StudyPatient, folder: Path) -> None:

@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from ..anatomy.registration import Model, Registration, register
-from ..anatomy.registration_view import View
+from ..anatomy.registration.view import View
 from ..base.errors import InputError
 from ..base.notes import Notes, Quality
 from ..base.output import check_output, output_folder
 from ..diffusion.adc import geometric_mean, near_b_1000
 from ..image import Image, Mask
-from ..io.images import read_image, read_mask, write_image
+from ..io.images import header_gives_side, read_image, read_mask, write_image
 from ..io.memory import takes_images
 from ..io.read import read_diffusion, read_scan
 from ..report.overlay import registration_picture
-from .diffusion import header_gives_side
 from .summaries import write_summary
 
 
@@ -66,8 +65,7 @@ def register_scans(
     drawn = None if mask is None else read_mask(mask, moving_image.grid, notes)
     registration = register(moving_image, fixed_image, model=model)
     notes.method(f"The scans were aligned in 3D by mutual information, with a {model} transform.")
-    for doubt in registration.doubts:
-        notes.add(doubt.text, doubt.quality)
+    notes.extend(registration.doubts)
     if registration.turn_deg > 60 and registration.verdict != "failed":
         notes.add(f"The scans lie {registration.turn_deg:.0f}° apart, so one header's orientation may be wrong.")
     if registration.coverage < 0.95:

@@ -10,6 +10,8 @@ from typing import Any
 from ..base.notes import Notes
 
 FORMAT = 1
+NOTHING_FOUND = dict.fromkeys(("side", "core_ml", "hypoperfused_ml", "penumbra_ml"))
+"""The keys that every patient's summary has."""
 
 
 def summary_of(fields: Mapping[str, object], settings: Mapping[str, object], notes: Notes) -> dict[str, Any]:
@@ -30,4 +32,8 @@ def summary_of(fields: Mapping[str, object], settings: Mapping[str, object], not
 
 
 def write_summary(folder: Path, fields: Mapping[str, object], settings: Mapping[str, object], notes: Notes) -> None:
-    (folder / "summary.json").write_text(json.dumps(summary_of(fields, settings, notes), indent=2) + "\n")
+    save_summary(folder, summary_of(fields, settings, notes))
+
+
+def save_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")

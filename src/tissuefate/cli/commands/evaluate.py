@@ -24,7 +24,7 @@ def command(
     exclude: Exclude = None,
 ) -> None:
     """Score a recipe on held-out patients, or a trained model on a new study."""
-    from ...workflows.models import evaluate_model
+    from ...workflows.evaluate import evaluate_model
 
     names: list[Any] = [name for text in recipe or () for name in text.split(",")] or [None] * bool(shared)
     with progress_bar("Evaluating") as progress:

@@ -7,7 +7,7 @@ from ..options import overridden, with_scan_options
 from ..terminal import finish, stage_printer
 
 if TYPE_CHECKING:
-    from ...workflows.settings import Settings
+    from ...workflows.scan.settings import Settings
 
 
 @with_scan_options

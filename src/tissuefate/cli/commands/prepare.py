@@ -8,7 +8,7 @@ from ..progress import progress_bar
 
 if TYPE_CHECKING:
     from ...workflows.prepare import Preparation
-    from ...workflows.settings import Settings
+    from ...workflows.scan.settings import Settings
 
 Scale = Annotated[float | None, Option(help="Multiplies the imported map: 0.1 if it is stored times ten.")]
 

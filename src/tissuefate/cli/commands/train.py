@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Fit a model of tissue outcome for each group."""
     from ...base.notes import Notes
-    from ...workflows.models import train_model
+    from ...workflows.train import train_model
 
     notes, who = Notes(), picked(group, only, exclude)
     with progress_bar("Training") as progress:

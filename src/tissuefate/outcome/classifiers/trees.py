@@ -12,8 +12,22 @@ from ...base.arrays import Array, Bools
 from ...base.parallel import kernel
 from .base import Classifier
 
-# One thread gives the same trees on any machine. Folds and groups are what runs in parallel.
-_ALWAYS = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1, "use_missing": False}
+_SETTINGS: dict[str, Any] = {
+    "objective": "binary",
+    "num_leaves": 8,
+    "min_data_in_leaf": 100,
+    "lambda_l2": 50.0,
+    "max_delta_step": 2.0,
+    "feature_fraction": 0.4,
+    "extra_trees": True,
+    "max_bin": 63,
+    "use_missing": False,
+    "verbosity": -1,
+    # One thread gives the same trees on any machine. Folds and groups are what runs in parallel.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+}
 _BLOCK = 512
 
 
@@ -52,30 +66,15 @@ class Boosted(Trees):
     def __init__(self, trees: int = 100, seed: int = 0, directions: tuple[int, ...] = ()) -> None:
         self.trees, self.seed, self.directions = trees, seed, directions
 
-    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
-        self._grow(
-            *(values, labels, weights),
-            objective="binary",
-            learning_rate=min(8 / self.trees, 0.3),
-            num_leaves=8,
-            min_data_in_leaf=100,
-            lambda_l2=50.0,
-            max_delta_step=2.0,
-            feature_fraction=0.4,
-            extra_trees=True,
-            monotone_constraints=list(self.directions),
-            max_bin=63,
-            seed=self.seed,
-        )
-
     def _risk(self, values: Array) -> Array:
         return expit(self._sum(values))
 
-    def _grow(self, values: Array, labels: Bools, weights: Array | None, **settings: Any) -> None:
+    def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
         import lightgbm
 
+        own = {"learning_rate": min(8 / self.trees, 0.3), "monotone_constraints": list(self.directions)}
         data = lightgbm.Dataset(values, labels.astype(np.float32), weight=weights)
-        booster = lightgbm.train(_ALWAYS | settings, data, self.trees, keep_training_booster=True)
+        booster = lightgbm.train(_SETTINGS | own | {"seed": self.seed}, data, self.trees, keep_training_booster=True)
         gain = booster.feature_importance("gain")
         self.importance_ = gain / (gain.sum() or 1)
         # A first node that nothing leads to keeps the arrays from being empty when no tree could split.

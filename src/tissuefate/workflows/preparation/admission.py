@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.midline import Midline
+from ...anatomy.midline import Midline, hemisphere_labels
 from ...base.notes import Notes
 from ...image import Grid, Image, Mask, Transform
 from ...io.images import read_mask, write_image, write_labels
 from ...lesion.regions import Anatomy
 from ...study.layout import OWN
 from ...study.series import fingerprint, store_series
-from ..mismatch import AlignedDiffusion
 from ..perfusion import analyse_perfusion, load_scan
-from ..settings import Settings
+from ..scan.folder import write_folder
+from ..scan.mismatch import AlignedDiffusion
+from ..scan.settings import Settings
+from ..summaries import NOTHING_FOUND
 from .task import Task
 
 
@@ -52,8 +54,8 @@ class Admission:
     def write_anatomy(self, folder: Path) -> None:
         anatomy = self.anatomy
         self.write(folder, {"brain": anatomy.brain, "csf": anatomy.csf, "vessels": anatomy.vessels})
-        sides = Image(anatomy.brain.values * (2 - anatomy.left.values), self.grid).resampled_to(self.stored_grid)
-        write_labels(sides.values, self.stored_grid, folder / "hemispheres.nii.gz")
+        sides = hemisphere_labels(anatomy.brain.resampled_to(self.stored_grid), anatomy.left)
+        write_labels(sides, self.stored_grid, folder / "hemispheres.nii.gz")
         if self.shows_anatomy:
             self.write(folder, {"baseline": self.head})
         if self.diffusion:
@@ -81,11 +83,11 @@ def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | No
     settings = task.settings
     scan = load_scan(task.files["perfusion"], settings, notes)
     result = analyse_perfusion(scan, None, with_usable_side(settings, scan.side_is_known, notes))
-    notes.remarks += [note for note in result.notes.remarks if note not in notes.remarks]
+    notes.extend(result.notes.remarks)
     notes.methods += result.notes.methods
     result = replace(result, notes=notes, regions=None if notes.quality == "failed" else result.regions)
     (top / place).mkdir(exist_ok=True)
-    result.write_into(top / place, None if place else "shared")
+    write_folder(result, top / place, None if place else "shared")
     if not (result.regions and result.contrast and result.anatomy and result.vessels and result.maps):
         return None
 
@@ -93,13 +95,12 @@ def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | No
     brain, csf, vessels = (
         Mask(np.asarray(result.image(name).resampled_to(grid).values), grid) for name in ("brain", "csf", "vessels")
     )
-    made_with = {"source": OWN, "modality": scan.modality, "method": settings.method}
     source = {
         "folder": place,
         "maps": list(result.maps.by_name()),
-        "settings": made_with | ({"concentration": settings.concentration} if scan.modality == "mr" else {}),
+        "settings": settings.of_maps(scan.modality),
         "off_scale": {},
-        **{name: result.summary[name] for name in ("quality", "side", "core_ml", "hypoperfused_ml", "penumbra_ml")},
+        **{name: result.summary[name] for name in ("quality", *NOTHING_FOUND)},
     }
     return Admission(
         stored_grid=scan.stored_grid,
@@ -109,7 +110,7 @@ def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | No
         modality=scan.modality,
         fingerprint=fingerprint(frames[0], frames[len(frames) // 2]),
         side_is_known=scan.side_is_known,
-        side=result.side,
+        side=result.regions.side,
         diffusion=result.diffusion,
         sources={OWN: source},
         series=store_series(top, scan.series, brain, contrast, result.anatomy, result.vessels.aif),

@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+from ...base.arrays import Array
 from ...base.output import output_folder
+from ...base.rows import Row
 from ...io.tables import write_table
 from ...study.layout import Entry, Record, digest, read_roster
 from ...study.patient import StudyPatient
@@ -40,7 +41,7 @@ def write_index(folder: Path) -> Study:
 
         groups = {name: _by_person(patients) for name, patients in study.by_group().items()}
         table = [
-            compare_groups(label, {name: [row[key] for row in members] for name, members in groups.items()}, test)
+            compare_groups(label, {name: members[key] for name, members in groups.items()}, test)
             for key, (label, test) in _CHARACTERISTICS.items()
         ]
         with output_folder(folder, KIND) as staging:
@@ -53,14 +54,14 @@ def write_index(folder: Path) -> Study:
     return study
 
 
-def patient_rows(study: Study) -> list[dict[str, Any]]:
+def patient_rows(study: Study) -> list[Row]:
     """The rows of patients.csv, for everyone in the table and in its order."""
     rows = {patient.id: _row(patient.entry, patient.record, "included", "") for patient in study}
     rows |= {out.id: _row(out.entry, out.record, out.status, out.reason) for out in study.left_out}
     return [rows[entry.id] for entry in read_roster(study.folder).patients]
 
 
-def _row(entry: Entry, record: Record | None, status: str, reason: str) -> dict[str, Any]:
+def _row(entry: Entry, record: Record | None, status: str, reason: str) -> Row:
     known = record if status == "included" else None
     followup = (known and known.followup) or {}
     return {
@@ -86,15 +87,10 @@ def _row(entry: Entry, record: Record | None, status: str, reason: str) -> dict[
     }
 
 
-def _by_person(patients: list[StudyPatient]) -> list[dict[str, float | None]]:
-    """One row for each person, with the mean over their scans, so that nobody counts twice in a test."""
-    people: dict[str, list[dict[str, Any]]] = {}
-    for patient in patients:
-        female = {"F": 1.0, "M": 0.0}.get(patient.clinical["sex"])
-        people.setdefault(patient.person, []).append(patient.volumes | patient.clinical | {"female": female})
+def _by_person(patients: list[StudyPatient]) -> dict[str, Array]:
+    """Each characteristic's mean over each person's scans, so that nobody counts twice in a test. NaN is unknown."""
+    from ...stats.paired import mean_by_person
 
-    def mean(values: list[Any]) -> float | None:
-        known = [value for value in values if value is not None]
-        return sum(known) / len(known) if known else None
-
-    return [{key: mean([scan[key] for scan in scans]) for key in _CHARACTERISTICS} for scans in people.values()]
+    scans: list[Row] = [p.volumes | p.clinical | {"female": {"F": 1, "M": 0}.get(p.clinical["sex"])} for p in patients]
+    people = [patient.person for patient in patients]
+    return {key: mean_by_person([scan[key] for scan in scans], people) for key in _CHARACTERISTICS}

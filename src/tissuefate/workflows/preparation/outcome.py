@@ -76,8 +76,7 @@ def _registered(image: Image, admission: Admission, notes: Notes) -> tuple[Trans
     brain = admission.anatomy.brain.resampled_to(admission.head.grid)
     found = register(image, admission.head, fixed_brain=brain)
     notes.method("The follow-up was aligned with the admission scan rigidly, by mutual information.")
-    for doubt in found.doubts:
-        notes.add(doubt.text, doubt.quality)
+    notes.extend(found.doubts)
     if found.verdict == "failed":
         notes.add(f"Check that it is this patient's. {_MENDED_BY}", "failed")
     return found.transform, {"aligned_by": "registration", "score": round(found.score, 3)}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...anatomy.atlas import fit_atlas
+from ...anatomy.midline import side_of
 from ...base.errors import InputError
 from ...base.notes import Notes
 from ...base.output import output_folder
@@ -29,7 +30,7 @@ from ...study.layout import (
 )
 from ...study.patient import StudyPatient
 from ...study.store import KIND, patient_lock
-from ..summaries import write_summary
+from ..summaries import NOTHING_FOUND, write_summary
 from .admission import Admission, from_scan
 from .outcome import write_outcome
 from .task import Task
@@ -154,8 +155,7 @@ def _with_drawn_side(admission: Admission, drawn: dict[str, Mask], notes: Notes)
         if mask.volume_ml >= 1 and (astray := (mask - near_brain).count / mask.count) > 0.15:
             text = f"{astray:.0%} of the drawn {name} mask lies outside the brain. Check that it is in admission space."
             notes.add(text, "failed" if astray > 0.4 else "review")
-    on_left = (lesion & anatomy.left).count / lesion.count if lesion.count else 0.5
-    side = "left" if on_left >= 2 / 3 else "right" if on_left <= 1 / 3 else admission.side
+    side = side_of(lesion, anatomy.left) or admission.side
     if admission.side not in (None, side):
         notes.add(f"The drawn lesion is on the {side}, but the images or the table say {admission.side}.", "review")
     return replace(admission, side=side)
@@ -197,7 +197,7 @@ def _write_record(record: Record, folder: Path, page: str) -> None:
     if not (folder / "summary.json").exists():
         notes = Notes()
         notes.add(" ".join(record.reasons), "failed")
-        write_summary(folder, dict.fromkeys(("side", "core_ml", "hypoperfused_ml", "penumbra_ml")), {}, notes)
+        write_summary(folder, NOTHING_FOUND, {}, notes)
     (folder / RECORD).write_text(as_json(replace(record, files=_files(folder))), encoding="utf-8")
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ...base.checks import check_fields, option_for
 from ...base.errors import InputError
 from ...io.files import is_image_file
 from ...study.cohort import Row
 from ...study.layout import IMPORTED, MAP_NAMES, OWN, digest, patient_folder, read_record
 from ...study.store import input_bytes
-from ..settings import Settings
+from ..scan.settings import Settings
 
 # Columns that describe a patient but change none of their images.
 _LABELS = ("person", "group", "treatment", "recanalised", "tici", "maol", "exclude")
@@ -41,15 +42,14 @@ class StudySettings:
     atlas: str | Path | None = None
 
     def __post_init__(self) -> None:
-        if self.maps not in (None, OWN, IMPORTED):
-            raise InputError(f"--maps: {self.maps!r} is unknown. Choose from: {OWN}, {IMPORTED}.")
+        check_fields(self, {"maps": (OWN, IMPORTED)}, {})
         for name, scale in self.scales.items():
             if name not in MAP_NAMES or not (math.isfinite(scale) and scale > 0):
                 raise InputError(f"--{name}-scale: {scale:g} can't be used. Give a map a factor above 0.")
         for name in _PERSONAL:
             if getattr(self.perfusion, name) not in (None, ()):
                 raise InputError(
-                    f"--{name.replace('_', '-')} would give every patient the same one. "
+                    f"{option_for(name)} would give every patient the same one. "
                     f"Use the table's `{name.removesuffix('_mask')}` column."
                 )
         if self.atlas is not None:

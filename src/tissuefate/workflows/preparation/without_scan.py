@@ -13,9 +13,10 @@ from ...anatomy.midline import find_midline
 from ...anatomy.mr_brain import brain_among
 from ...base.errors import InputError
 from ...base.notes import Notes
+from ...diffusion.images import read_diffusion_images
 from ...diffusion.maps import diffusion_maps
 from ...image import Grid, Image, Mask, Transform
-from ...io.images import read_image, read_mask
+from ...io.images import header_gives_side, read_image, read_mask
 from ...lesion.probability import published_probabilities
 from ...lesion.regions import Anatomy, Regions, find_regions
 from ...lesion.rules import RULES
@@ -24,13 +25,10 @@ from ...study.imported import measured_parts, note_gaps, off_scale
 from ...study.layout import IMPORTED, MAP_NAMES
 from ...study.maps import LABELS
 from ...study.series import fingerprint
-from ..diffusion import header_gives_side, read_diffusion_images
-from ..mismatch import AlignedDiffusion, align_diffusion, read_core
-from ..summaries import write_summary
+from ..scan.mismatch import AlignedDiffusion, align_diffusion, read_core
+from ..summaries import NOTHING_FOUND, write_summary
 from .admission import Admission, with_usable_side
 from .task import Task
-
-_UNKNOWN = dict.fromkeys(("side", "core_ml", "hypoperfused_ml", "penumbra_ml"))
 
 
 def from_diffusion(task: Task, folder: Path, notes: Notes) -> Admission:
@@ -39,7 +37,7 @@ def from_diffusion(task: Task, folder: Path, notes: Notes) -> Admission:
     images = read_diffusion_images(settings.dwi, settings.adc, notes, b_values=settings.b_values)
     given = read_mask(settings.brain_mask, images.grid, notes) if settings.brain_mask else None
     own = diffusion_maps(images, notes, brain=given)
-    grid, side_is_known = own.brain.grid, header_gives_side(task.files.get("adc") or task.files["dwi"])
+    grid, side_is_known = own.brain.grid, images.side_is_known
     admission = Admission(
         stored_grid=images.grid,
         anatomy=Anatomy(own.brain, own.csf, Mask.empty(grid), own.midline.left(grid)),
@@ -57,7 +55,7 @@ def from_diffusion(task: Task, folder: Path, notes: Notes) -> Admission:
     admission.write_anatomy(folder)
     admission.write(folder, {"core": own.core})
     found = {"side": admission.side if side_is_known else None, "core_ml": round(own.core.volume_ml, 2)}
-    write_summary(folder, _UNKNOWN | (found if notes.quality != "failed" else {}), task.shared.saved(), notes)
+    write_summary(folder, NOTHING_FOUND | (found if notes.quality != "failed" else {}), task.shared.saved(), notes)
     return admission
 
 
@@ -91,11 +89,12 @@ def with_imported(task: Task, scanned: Admission | None, top: Path, place: str, 
 
     regions = _regions(task, maps, wrong, admission, notes)
     parts: dict[str, Image | Mask] = dict(maps)
-    fields: dict[str, Any] = dict(_UNKNOWN)
+    fields: dict[str, Any] = dict(NOTHING_FOUND)
     if regions and notes.quality != "failed":
         parts |= {"core": regions.core, "penumbra": regions.penumbra, "hypoperfused": regions.hypoperfused}
         volumes, settings = measure(regions, brain), task.settings
-        profiles = trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss)
+        core_from = "diffusion" if admission.diffusion else "bsvd"
+        profiles = trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss, core_from)
         fields = {"side": regions.side, **asdict(volumes), "trial_profiles": profiles}
     elif admission.diffusion and notes.quality != "failed":
         parts["core"] = core = admission.diffusion.core.resampled_to(admission.grid) & brain
@@ -116,7 +115,7 @@ def with_imported(task: Task, scanned: Admission | None, top: Path, place: str, 
         "probability": fields["probability"],
         "off_scale": wrong,
         "quality": notes.quality,
-        **{name: fields[name] for name in _UNKNOWN},
+        **{name: fields[name] for name in NOTHING_FOUND},
     }
     if notes.quality == "failed":
         return admission

@@ -1,16 +1,24 @@
 """The choices behind one patient's analysis."""
 
 import json
-import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from ..base.errors import InputError
-from ..lesion.rules import RULES
-from ..perfusion.deconvolution import METHODS
+from ...base.checks import check_fields
+from ...base.errors import InputError
+from ...lesion.rules import RULES
+from ...perfusion.deconvolution import METHODS
 
+_CHOICES: dict[str, Iterable[str]] = {
+    "method": METHODS,
+    "rule": RULES,
+    "modality": ("ct", "mr"),
+    "side": ("left", "right"),
+    "sex": ("F", "M"),
+    "concentration": ("kjolby", "linear"),
+}
 _RANGES = {
     "age": (0, 120),
     "nihss": (0, 42),
@@ -18,6 +26,8 @@ _RANGES = {
     "echo_time_ms": (5, 200),
     "field_strength_t": (0.1, 12),
 }
+# This method reads delay as low flow, which a rule on CBF would call core.
+_OWN_RULES = {"arrival-sensitive": "intellispace"}
 _FILES = ("aif", "brain_mask")
 IMAGES = (*_FILES, "dwi", "adc")
 _GIVEN = "(given)"
@@ -25,10 +35,13 @@ _GIVEN = "(given)"
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field is the option of ``tissuefate perfusion`` with the same name. None means "find it from the scan"."""
+    """Each field is the option of ``tissuefate perfusion`` with the same name. None means "find it from the scan".
+
+    With no ``rule``, it is the one that suits the method: ``intellispace`` for ``arrival-sensitive``, else ``rapid``.
+    """
 
     method: str = "bsvd"
-    rule: str = "rapid"
+    rule: str = ""
     modality: Literal["ct", "mr"] | None = None
     series: int | None = None
     frame_times_s: tuple[float, ...] | None = None
@@ -49,20 +62,8 @@ class Settings:
     onset_minutes: float | None = None
 
     def __post_init__(self) -> None:
-        choices: dict[str, Iterable[str]] = {
-            "method": METHODS,
-            "rule": RULES,
-            "modality": ("ct", "mr"),
-            "side": ("left", "right"),
-            "sex": "FM",
-            "concentration": ("kjolby", "linear"),
-        }
-        for name, allowed in choices.items():
-            if (value := getattr(self, name)) is not None and value not in list(allowed):
-                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not (math.isfinite(value) and low <= value <= high):
-                raise InputError(f"{_option(name)}: {value:g} is out of range. Give {low} to {high}.")
+        object.__setattr__(self, "rule", self.rule or _OWN_RULES.get(self.method, "rapid"))
+        check_fields(self, _CHOICES, _RANGES)
         for name in ("frame_times_s", "slice_times_s", "b_values"):
             if (numbers := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(map(float, numbers)))
@@ -93,12 +94,17 @@ class Settings:
         diffusion = {"dwi": _GIVEN if self.dwi else (), "adc": _GIVEN if self.adc else None}
         return asdict(self) | {name: copies.get(name) for name in _FILES} | diffusion
 
+    def of_maps(self, modality: str) -> dict[str, Any]:
+        """What decides the maps' scale, as studies and models record it."""
+        conversion = {"concentration": self.concentration} if modality == "mr" else {}
+        return {"source": "own", "modality": modality, "method": self.method, **conversion}
+
+    @property
+    def rule_suits_method(self) -> bool:
+        return _OWN_RULES.get(self.method, self.rule) == self.rule
+
     def check_complete(self) -> None:
         """Diffusion scans aren't copied into a result, so to repeat it they must be named again."""
         for name in ("dwi", "adc"):
             if isinstance(value := getattr(self, name), str) and value == _GIVEN:
                 raise InputError(f"The saved settings used --{name}, whose path isn't kept. Give --{name} again.")
-
-
-def _option(name: str) -> str:
-    return "--" + name.removesuffix("_ms").removesuffix("_t").replace("_", "-")

@@ -1,15 +1,16 @@
 """A diffusion scan beside a perfusion scan: its core, carried onto the perfusion maps.
 
-Registration and the atlas are slow to import, so they are imported only when there is a diffusion scan.
+Registration is slow to import, so it is imported only when there is a diffusion scan.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.notes import Notes
-from ..diffusion.maps import DiffusionMaps, diffusion_maps
-from ..image import Image, Mask, Transform
+from ...base.notes import Notes
+from ...diffusion.images import read_diffusion_images
+from ...diffusion.maps import DiffusionMaps, diffusion_maps
+from ...image import Image, Mask, Transform
 from .settings import Settings
 
 
@@ -25,15 +26,13 @@ class AlignedDiffusion:
 
 
 def read_core(settings: Settings, notes: Notes) -> DiffusionMaps:
-    from .diffusion import read_diffusion_images
-
     images = read_diffusion_images(settings.dwi, settings.adc, notes, b_values=settings.b_values)
     return diffusion_maps(images, notes)
 
 
 def align_diffusion(own: DiffusionMaps, baseline: Image, brain: Mask, notes: Notes) -> AlignedDiffusion:
     """Register rigidly. If that is in doubt but the headers already put the two brains together, the headers hold."""
-    from ..anatomy.registration import register
+    from ...anatomy.registration import register
 
     found = register(own.t2, baseline, moving_brain=own.brain, fixed_brain=brain)
     move = found.transform
@@ -41,7 +40,7 @@ def align_diffusion(own: DiffusionMaps, baseline: Image, brain: Mask, notes: Not
         move = Transform(np.eye(4), move.source, move.target)
         notes.add("Registering the diffusion scan gave no clear answer, so it was aligned by its header, which fits.")
     else:
-        notes.remarks += found.doubts
+        notes.extend(found.doubts)
         notes.method("The diffusion scan was aligned with the perfusion baseline rigidly, by mutual information.")
 
     def carried(mask: Mask) -> Mask:
@@ -54,11 +53,8 @@ def align_diffusion(own: DiffusionMaps, baseline: Image, brain: Mask, notes: Not
             "the perfusion scan's brain and isn't counted.",
             "review" if missed_ml > 10 else "ok",
         )
-    if (
-        unseen_ml := (
-            brain - Image(own.brain.values, own.brain.grid).resampled_to(brain.grid, move).measured()
-        ).volume_ml
-    ) > 0.2 * brain.volume_ml:
+    seen = (~Mask.empty(own.brain.grid)).resampled_to(brain.grid, move)
+    if (unseen_ml := (brain - seen).volume_ml) > 0.2 * brain.volume_ml:
         notes.add(f"The diffusion scan misses {unseen_ml:.0f} mL of this brain, where no core can show.", "review")
     return AlignedDiffusion(adc, core, carried(own.csf), own, move)
 

@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..base.arrays import Array
-from ..base.parallel import blocks, thread_map
-from ..image import Image, Mask
-from .registration_metric import Match
-from .registration_view import View, scatter
+from ...base.arrays import Array
+from ...base.parallel import blocks, thread_map
+from ...image import Image, Mask
+from .metric import Match
+from .view import View, scatter
 
 _LEVEL_STEP_MM = 8.0
 

@@ -5,15 +5,16 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ..base.arrays import Array
-from ..base.errors import InputError
-from ..base.notes import Note, Notes, Quality
-from ..base.parallel import thread_map
-from ..image import Image, Mask, Transform
-from .registration_metric import Match
-from .registration_quality import detail_agreement, spread_mm
-from .registration_search import all_turns, likely_turns, match_of, search
-from .registration_view import View, scatter
+from ...base.arrays import Array
+from ...base.checks import check_choice
+from ...base.errors import InputError
+from ...base.notes import Note, Notes, Quality
+from ...base.parallel import thread_map
+from ...image import Image, Mask, Transform
+from .metric import Match
+from .quality import detail_agreement, spread_mm
+from .search import all_turns, likely_turns, match_of, search
+from .view import View, scatter
 
 Model = Literal["rigid", "similarity"]
 
@@ -99,8 +100,7 @@ def register(
 
     The result is the same on every run. Brain masks, where the caller has them, replace the ones found here.
     """
-    if model not in get_args(Model):
-        raise InputError(f"The model {model!r} isn't known. Choose one of: {', '.join(get_args(Model))}.")
+    check_choice("model", model, get_args(Model))
     views = thread_map(lambda pair: View.of(*pair), [(moving, moving_brain), (fixed, fixed_brain)])
     for name, view in zip(("moving", "fixed"), views, strict=True):
         if view.brain.volume_ml < _SMALLEST_BRAIN_ML or min(view.brain.grid.shape) < 2:

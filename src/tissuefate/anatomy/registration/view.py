@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..base.arrays import Array
-from ..image import Grid, Image, Mask, morphology
-from .ct_brain import ct_brain
-from .mr_brain import mr_brain
+from ...base.arrays import Array
+from ...image import Grid, Image, Mask, morphology
+from ..ct_brain import ct_brain
+from ..mr_brain import mr_brain
 
 # Half of the shades go to CSF, white and grey matter, which span only 60 of a CT's 3000 HU.
 _CT_SHADES = ((-1000, -200, 0, 60, 250, 1500), (0, 0.1, 0.2, 0.7, 0.85, 1))

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import expm
 
-from ..base.arrays import Array, Bools
-from ..base.parallel import kernel
-from ..image import Image
+from ...base.arrays import Array, Bools
+from ...base.parallel import kernel
+from ...image import Image
 
 Model = Literal["rigid", "similarity", "affine"]
 Penalty = Callable[[Array], tuple[Array, Array]]

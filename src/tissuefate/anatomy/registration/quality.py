@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..base.arrays import Array
-from ..base.parallel import thread_map
-from ..image import Image, Mask
-from .registration_metric import Match
+from ...base.arrays import Array
+from ...base.parallel import thread_map
+from ...image import Image, Mask
+from .metric import Match
 
 _BLOCK_MM = 20.0
 

@@ -6,18 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from ..base.arrays import Array
-from ..base.errors import InputError
-from ..base.notes import Notes
-from ..image import Image, Mask, Series
-from ..image.grid import Triple
-from ..io.curves import read_curve, write_curves
-from ..io.files import is_image_file
-from ..io.images import read_mask
-from ..io.masks import split_selector
-from ..perfusion.concentration import Concentration
-from ..perfusion.curves import spline_weights
-from ..perfusion.vessels import Vessel
+from ...base.arrays import Array
+from ...base.errors import InputError
+from ...base.notes import Notes
+from ...image import Image, Mask, Series
+from ...image.grid import Triple
+from ...io.curves import read_curve, write_curves
+from ...io.files import is_image_file
+from ...io.images import read_mask
+from ...io.masks import split_selector
+from ...perfusion.concentration import Concentration
+from ...perfusion.curves import spline_weights
+from ...perfusion.vessels import Vessel
 from .settings import Settings
 
 

@@ -1,43 +1,41 @@
-"""One patient's result, and the folder that it is saved as."""
+"""One patient's result."""
 
 import html
-import warnings
 from dataclasses import asdict, dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..base.arrays import Array
-from ..base.errors import InputError
-from ..base.notes import Notes, Quality
-from ..base.output import output_folder
-from ..base.parallel import thread_map
-from ..image import Grid, Image, Mask
-from ..io.curves import write_curves
-from ..io.images import write_image, write_labels
-from ..io.memory import to_nibabel
-from ..io.scan import Scan, require_headers
-from ..lesion.probability import Probabilities, published_probabilities
-from ..lesion.regions import Anatomy, Regions, Side
-from ..lesion.rules import RULES
-from ..lesion.volumes import Volumes, measure, plausible_core_ml, trial_profiles
-from ..perfusion.concentration import Concentration
-from ..perfusion.maps import PerfusionMaps
-from ..perfusion.vessels import Vessels
-from ..report.patient import COLOURS, Viewer, patient_pictures, patient_report
+from ...anatomy.midline import Side
+from ...base.arrays import Array
+from ...base.errors import InputError
+from ...base.notes import Notes, Quality
+from ...base.output import output_folder
+from ...image import Grid, Image, Mask
+from ...io.memory import to_nibabel
+from ...io.scan import Scan
+from ...lesion.probability import Probabilities, published_probabilities
+from ...lesion.regions import Anatomy, Regions
+from ...lesion.rules import RULES
+from ...lesion.volumes import Volumes, measure, plausible_core_ml, trial_profiles
+from ...perfusion.concentration import Concentration
+from ...perfusion.maps import PerfusionMaps
+from ...perfusion.vessels import Vessels
+from ...report.patient import Viewer, patient_report
+from ..summaries import summary_of
+from .folder import write_as_dicom, write_folder
 from .given import Given
 from .mismatch import AlignedDiffusion
 from .settings import Settings
-from .summaries import summary_of, write_summary
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
     from nibabel import Nifti1Image
 
-    from .predict import Forecast
+    from .forecast import Forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +89,13 @@ class PerfusionResult:
 
     @property
     def side(self) -> Side | None:
-        return self.regions.side if self.regions else None
+        """The patient's own. None too if it wasn't given and the header doesn't establish left and right."""
+        is_theirs = self.acquisition["side_is_known"] or self.settings.side
+        return self.regions.side if self.regions and is_theirs else None
 
     @cached_property
     def volumes(self) -> Volumes | None:
-        return measure(self.regions, self._brain) if self.regions else None
+        return measure(self.regions, self.brain) if self.regions else None
 
     @cached_property
     def probabilities(self) -> Probabilities | None:
@@ -104,7 +104,7 @@ class PerfusionResult:
             return self.forecast.probabilities
         if not (self.regions and self.maps and self.anatomy):
             return None
-        made_with = {"modality": self.acquisition["modality"], "method": self.settings.method}
+        made_with = self.settings.of_maps(self.acquisition["modality"])
         return published_probabilities(self.maps.by_name(), self.anatomy, made_with)
 
     @cached_property
@@ -131,9 +131,9 @@ class PerfusionResult:
             raise InputError(f"This result has no {name!r}. It has: {', '.join(self.parts) or 'no images'}.")
         part = self.forecast.parts.get(name, part) if self.forecast else part
         if isinstance(part, Mask):
-            return self._brain if name == "brain" else part.resampled_to(self.grid) & self._brain
+            return self.brain if name == "brain" else part.resampled_to(self.grid) & self.brain
         image = part.resampled_to(self.grid, nearest=True)
-        return image.within(self._brain) if name != "baseline" and self.given.brain else image
+        return image.within(self.brain) if name != "baseline" and self.given.brain else image
 
     @property
     def curves(self) -> dict[str, Array]:
@@ -156,11 +156,11 @@ class PerfusionResult:
     def report(self, viewer: Viewer = "inlined") -> str:
         """The report, as one page of HTML that needs no network."""
         unit = self.contrast.unit if self.contrast else ""
-        return patient_report(self.summary, RULES[self.settings.rule], self._drawn, self.curves, unit, viewer=viewer)
+        return patient_report(self.summary, RULES[self.settings.rule], self.drawn, self.curves, unit, viewer=viewer)
 
     def plot(self, name: str = "tmax") -> "Figure":
         """A Matplotlib figure of a map or of the ``baseline``, with the regions outlined."""
-        from ..report.notebook import plot_map
+        from ...report.notebook import plot_map
 
         return plot_map(name, self.parts, self.acquisition["modality"], self.acquisition["side_is_known"])
 
@@ -182,18 +182,8 @@ class PerfusionResult:
         """
         with output_folder(Path(folder), "perfusion") as staging:
             if dicom:
-                with warnings.catch_warnings():
-                    # The libraries remark on the source's header, and quote the patient's name as they do.
-                    warnings.simplefilter("ignore", UserWarning)
-                    self._write_dicom(staging / "dicom")
-            self.write_into(staging)
-
-    def write_into(self, folder: Path, viewer: Viewer = "inlined") -> None:
-        """Write the patient's files into a folder that the caller looks after."""
-        write_summary(folder, self._findings, self.settings.saved(self.given.copies), self.notes)
-        jobs = [partial(self._write_report, folder, viewer), partial(self._write_extras, folder)]
-        jobs += [partial(self._write_part, name, folder) for name in self.parts]
-        thread_map(lambda job: job(), jobs)
+                write_as_dicom(self, staging / "dicom")
+            write_folder(self, staging)
 
     def _repr_html_(self) -> str:
         return (
@@ -211,6 +201,7 @@ class PerfusionResult:
             findings["core_range_ml"] = np.round(plausible_core_ml(*pair, source), 1).tolist()
             findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source)
         return findings | {
+            "side_as_shown": self.regions and self.regions.side,
             "probability": self.probabilities and self.probabilities.summary,
             "outcome": self.forecast and self.forecast.summary,
             "scan": self.acquisition,
@@ -219,7 +210,7 @@ class PerfusionResult:
         }
 
     @property
-    def _drawn(self) -> dict[str, Image | Mask]:
+    def drawn(self) -> dict[str, Image | Mask]:
         """``parts``, and what only the pictures show."""
         parts = dict(self.parts)
         if self.anatomy:
@@ -230,35 +221,7 @@ class PerfusionResult:
         return parts
 
     @cached_property
-    def _brain(self) -> Mask:
+    def brain(self) -> Mask:
+        """On the scan's grid."""
         brain = self.given.brain or (self.anatomy and self.anatomy.brain)
         return brain.resampled_to(self.grid) if brain else Mask.empty(self.grid)
-
-    def _write_part(self, name: str, folder: Path) -> None:
-        write_image(self.image(name), folder / f"{name}.nii.gz")
-
-    def _write_report(self, folder: Path, viewer: Viewer) -> None:
-        (folder / "report.html").write_text(self.report(viewer), encoding="utf-8")
-
-    def _write_dicom(self, folder: Path) -> None:
-        from ..io.dicom.results import DicomExport
-        from ..report.captures import capture_pages
-
-        export = DicomExport.beside(require_headers(self.headers), folder, self.quality)
-        pages = capture_pages(self.summary, patient_pictures(self._drawn, self.acquisition))
-        export.write_pictures([np.asarray(page) for page in pages])
-        if self.regions:
-            saved = {name: self.image(name) for name in self.parts}
-            export.write_maps({name: part for name, part in saved.items() if isinstance(part, Image)})
-            export.write_regions({name: part for name, part in saved.items() if isinstance(part, Mask)}, COLOURS)
-
-    def _write_extras(self, folder: Path) -> None:
-        if self.anatomy:
-            sides = self._brain.values * (2 - self.anatomy.left.resampled_to(self.grid).values.view(np.uint8))
-            write_labels(sides, self.grid, folder / "hemispheres.nii.gz")
-            write_curves(folder / "curves.csv", self.curves)
-        elif self.given.brain:
-            write_image(self._brain, folder / self.given.copies["brain_mask"])
-        if self.given.artery_mask:
-            write_image(self.given.artery_mask.resampled_to(self.grid), folder / self.given.copies["aif"])
-        self.given.write_curve(folder)

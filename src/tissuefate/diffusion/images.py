@@ -1,0 +1,75 @@
+"""What was scanned: an ADC map, diffusion-weighted volumes or both, from one file or several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..base.notes import Notes
+from ..image import Grid, Image
+from ..io.images import header_gives_side, read_image
+from ..io.read import read_diffusion
+from .adc import Shells, average_shells, geometric_mean, near_b_1000
+
+Paths = str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True, eq=False)
+class DiffusionImages:
+    """What was scanned, on any grids: a supplied ``adc`` with or without a ``dwi``, or else ``shells``."""
+
+    adc: Image | None = None
+    dwi: Image | None = None
+    shells: Shells | None = None
+    side_is_known: bool = True
+
+    @property
+    def grid(self) -> Grid:
+        """The grid that results are written on."""
+        if self.adc is not None:
+            return self.adc.grid
+        if self.shells is None:
+            raise InputError("There is no ADC. Give a map with --adc, or images at two b-values with --dwi.")
+        return self.shells.low.grid
+
+
+def read_diffusion_images(
+    dwi: Paths,
+    adc: str | Path | None,
+    notes: Notes,
+    *,
+    b_values: Sequence[float] | None = None,
+    dwi_series: int | None = None,
+    adc_series: int | None = None,
+) -> DiffusionImages:
+    """Read what ``--dwi`` and ``--adc`` name. A supplied map is used as it is, and the DWI then only finds seeds."""
+    paths = [Path(dwi)] if isinstance(dwi, str | Path) else [Path(path) for path in dwi]
+    if adc is None and not paths:
+        raise InputError("There is nothing to analyse. Give --dwi, --adc or both.")
+    supplied = None if adc is None else read_image(adc, notes, series=adc_series)
+    images = DiffusionImages(supplied, side_is_known=header_gives_side(paths[0] if adc is None else adc))
+    if not paths:
+        return images
+    # b-values for a lone file go to its reader, so that they can stand in for a damaged .bval.
+    own = b_values if len(paths) == 1 else None
+    scans = [read_diffusion(path, notes, b_values=own, series=dwi_series) for path in paths]
+    volumes = [image for scan in scans for image in scan.images]
+    if not all(volume.grid.axial().matches(volumes[0].grid.axial()) for volume in volumes):
+        raise InputError(f"{paths[-1]}: the DWI files aren't on one grid. Give the images of one acquisition.")
+    volumes = [volume.resampled_to(volumes[0].grid) for volume in volumes]
+    if b_values is None and all(scan.b_values is not None for scan in scans):
+        b_values = [b for scan in scans for b in scan.b_values or ()]
+    if supplied is not None and len(volumes) == 1:
+        return replace(images, dwi=volumes[0])
+    if b_values is None:
+        raise InputError(
+            f"{paths[0]}: nothing states the b-values. Give one for each of the {len(volumes)} volumes with "
+            "--b-values, or put a .bval file beside the image. A lone weighted image also needs --adc."
+        )
+    if len(b_values) != len(volumes) or not all(0 <= b <= 20_000 for b in b_values):
+        raise InputError(f"--b-values: give one for each of the {len(volumes)} volumes, in s/mm².")
+    if supplied is None:
+        return replace(images, shells=average_shells(volumes, b_values, notes))
+    return replace(images, dwi=geometric_mean(volumes, near_b_1000(np.array(b_values))))

@@ -1,0 +1,1 @@
+"""The parts of ``analyse_perfusion``: its settings, what a user adds to a scan, the result and its folder."""
