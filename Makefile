@@ -18,7 +18,7 @@ validate: $(READY)
 	for script in validation/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
 
 benchmark: $(READY)
-	for script in benchmarks/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
+	$(BIN)/python benchmarks/run.py
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,31 @@
-"""What the benchmarks share: the usual scan, the plain read that targets are counted in, and timers."""
+"""What the benchmarks share: the seed, the usual scan, the plain read that targets are counted in, and timers."""
 
+import os
+import secrets
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from tissuefate.io.dicom.write import write_dicom
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.physiology import Lesion
 from tissuefate.simulation.scanner import Movement, Protocol
 
+SEED = int(os.environ.get("SEED") or 10_000 + secrets.randbelow(10**6))
+PROGRAM = Path(sys.executable).with_name("tissuefate")
 _PLAIN_READ = """
 import pathlib, sys, time, pydicom
+files = [file for path in map(pathlib.Path, sys.argv[1:]) for file in [path, *path.rglob("*")]]
+dicom, nifti = ([file for file in files if file.name.endswith(ending)] for ending in (".dcm", ".nii.gz"))
+if nifti:
+    import nibabel
 start = time.perf_counter()
-for file in pathlib.Path(sys.argv[1]).iterdir():
+for file in dicom:
     pydicom.dcmread(file).pixel_array
+for file in nifti:
+    nibabel.load(file).dataobj[...]
 print(time.perf_counter() - start)
 """
 # A child inherits its parent's peak memory, so a small process in between starts the one that is measured.
@@ -26,18 +37,31 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def write_usual_scan(folder, seed=900, slices=16, slice_mm=5.0):
-    """A moving stroke patient as 512 x 512 x 16 x 30 DICOM."""
-    protocol = Protocol(matrix=512, slices=slices, slice_mm=slice_mm, frames=30, interval_s=2.0)
-    patient = replace(random_patient(seed), lesion=Lesion("left"), protocol=protocol, movement=Movement(1, 2, 25, 0.1))
-    write_dicom(simulate_ct(patient)[0], folder)
+def stroke_patient(matrix=512, slices=16, slice_mm=5.0):
+    """A moving patient, scanned for 30 frames. The defaults make the usual scan."""
+    protocol = Protocol(matrix=matrix, slices=slices, slice_mm=slice_mm, frames=30, interval_s=2.0)
+    return replace(random_patient(SEED), lesion=Lesion("left"), protocol=protocol, movement=Movement(1, 2, 25, 0.1))
+
+
+def write_usual_scan(folder):
+    write_dicom(simulate_ct(stroke_patient())[0], folder)
     return folder
 
 
-def plain_read_s(folder):
-    """The seconds for ``dcmread(f).pixel_array`` on every file: for the loop alone, and as a whole process."""
-    command = [sys.executable, "-c", _PLAIN_READ, str(folder)]
-    return min(float(subprocess.check_output(command)) for _ in range(5)), run_process(*command, repeats=5)[0]
+def plain_read_s(*paths):
+    """The seconds to read every DICOM and NIfTI file there: for the loop alone, and as a whole process."""
+    command, runs = [sys.executable, "-c", _PLAIN_READ, *map(str, paths)], []
+    while len(runs) < 5 and sum(whole_s for _, whole_s in runs) < 5:
+        start = time.perf_counter()
+        runs.append((float(subprocess.check_output(command)), time.perf_counter() - start))
+    return tuple(map(min, zip(*runs, strict=True)))
+
+
+def time_call(call):
+    """The seconds for a call of one of tissuefate's functions, in a new process that has imported it."""
+    code = f"import time, tissuefate; tissuefate.{call.partition('(')[0]}; start = time.perf_counter()\n"
+    code += f"tissuefate.{call}; print(time.perf_counter() - start)"
+    return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
 def run_process(*command, repeats=3, env=None):
@@ -50,11 +74,15 @@ def run_process(*command, repeats=3, env=None):
     return min(float(seconds) for seconds, _ in runs), max(int(peak) for _, peak in runs) / unit
 
 
-def best_of(function, repeats=3):
+def best_of(function, repeats=3, clock=time.perf_counter):
     """The best time of a call, in seconds."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def cpu_s(function, repeats=3):
+    return best_of(function, repeats, time.process_time)

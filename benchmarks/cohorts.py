@@ -10,14 +10,14 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from _harness import run_process, write_usual_scan
+from _harness import PROGRAM, SEED, run_process, write_usual_scan
 
 from tissuefate.io.dicom.write import write_dicom
 from tissuefate.io.tables import write_table
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.scanner import Protocol
 
-PREPARE = (Path(sys.executable).with_name("tissuefate"), "prepare")
+PREPARE = (PROGRAM, "prepare")
 
 
 def table_of(scan, count):
@@ -45,7 +45,7 @@ def cores(root, patients=12):
 def patients(root):
     """Small images, but 480 files for each patient, since those are what an idle run has to look at."""
     scan = root / "small"
-    write_dicom(simulate_ct(replace(random_patient(900), protocol=Protocol(matrix=96, interval_s=2.0)))[0], scan)
+    write_dicom(simulate_ct(replace(random_patient(SEED), protocol=Protocol(matrix=96, interval_s=2.0)))[0], scan)
     few_gb, many_gb = (prepare(table_of(scan, count))[1] for count in (10, 100))
     print(f"Peak memory: {few_gb:.3f} GB for 10 patients, {many_gb:.3f} GB for 100 (target: within 10 %)")
     table = table_of(scan, 100)

@@ -7,6 +7,7 @@ steadier on a busy machine than wall time does.
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 if "--cpu" in sys.argv:
@@ -15,6 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import dcmri
 import numpy as np
+from _harness import SEED, best_of
 from tissue_curves import BoxModel, artery, stroke_curves
 
 from tissuefate.perfusion import deconvolve
@@ -30,17 +32,11 @@ def with_dcmri(curves):
     return cbf, cbv, 60 * cbv / cbf, 2.0 * residues.argmax(axis=0)
 
 
-def timed(function, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = CLOCK()
-        function()
-        times.append(CLOCK() - start)
-    return min(times)
+timed = partial(best_of, clock=CLOCK)
 
 
 def main():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     curves = rng.permutation(stroke_curves(TIMES_S, "gaussian", 1_400_000, rng)[0].astype(np.float32))
     curves += 2 * rng.standard_normal(curves.shape, np.float32)
     seconds = {

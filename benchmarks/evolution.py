@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -12,7 +11,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from _harness import write_usual_scan
+from _harness import cpu_s, write_usual_scan
 from radiomics.glcm import RadiomicsGLCM
 
 from tissuefate.evolution import glcm_features
@@ -26,15 +25,6 @@ from tissuefate.workflows.evolution import admission
 from tissuefate.workflows.prepare import prepare_study
 
 logging.getLogger("radiomics").setLevel(logging.ERROR)
-
-
-def cpu_s(function, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def sliding_window(frames, inside):

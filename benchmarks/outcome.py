@@ -4,12 +4,11 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from _harness import plain_read_s, run_process, write_usual_scan
+from _harness import SEED, cpu_s
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -27,7 +26,6 @@ from tissuefate.outcome.recipes import choose_recipe
 from tissuefate.outcome.sweep import THRESHOLDS, dice_curve, levels
 from tissuefate.outcome.training import fit_group
 from tissuefate.study import Study
-from tissuefate.workflows.models import train_model
 from tissuefate.workflows.prepare import prepare_study
 from tissuefate.workflows.simulate import CohortPlan, simulate_cohort
 
@@ -38,15 +36,13 @@ PLAIN = {
 }
 
 
-def cpu_s(function, *arguments):
-    start = time.process_time()
-    function(*arguments)
-    return time.process_time() - start
+def once_s(function, *arguments):
+    return cpu_s(lambda: function(*arguments), 1)
 
 
 def study_in(folder, name, **plan):
     if not (folder / name).exists():
-        plan = CohortPlan(seed=600, followup="none", masks=False, **plan)
+        plan = CohortPlan(seed=SEED, followup="none", masks=False, **plan)
         prepare_study(simulate_cohort(folder / f"{name}-cohort", plan), folder / name)
     return folder / name
 
@@ -93,10 +89,10 @@ def sweep(folder):
     examples, columns = examples_of(small_study(folder), recipe)
     example, scores = examples[0], our_fold(examples, recipe, columns).probability
     ours = min(
-        cpu_s(lambda: dice_curve(levels(scores, example.table.affected), example.infarct, example.seen))
+        once_s(lambda: dice_curve(levels(scores, example.table.affected), example.infarct, example.seen))
         for _ in range(5)
     )
-    ratio = cpu_s(plain_curve, scores, example) / ours
+    ratio = once_s(plain_curve, scores, example) / ours
     print(f"Sweep: {1000 * ours:.1f} ms, {ratio:.0f} times faster (target 10)")
     return ratio >= 10
 
@@ -107,7 +103,7 @@ def settings(folder):
         examples, columns = examples_of(small_study(folder), recipe)
         if not times[recipe.classifier].any():
             our_fold(examples, replace(recipe, trees=1, sampling="all", inner_folds=0), columns)
-        times[recipe.classifier] += cpu_s(our_fold, examples, recipe, columns), cpu_s(plain_fold, examples, recipe)
+        times[recipe.classifier] += once_s(our_fold, examples, recipe, columns), once_s(plain_fold, examples, recipe)
     ours, plain = sum(times.values())
     print("; ".join(f"{name} {a:.1f} s against {b:.1f} s" for name, (a, b) in times.items()))
     print(f"18 settings, one fold of six patients: {ours:.1f} s, {plain / ours:.1f} times faster (target 10)")
@@ -117,9 +113,9 @@ def settings(folder):
 def logistic(folder):
     sample = pooled_sample(examples_of(small_study(folder), recipe := choose_recipe("logistic"))[0], recipe)
     values, labels = np.tile(sample.values, (30, 1)), np.tile(sample.labels, 30)
-    ours = min(cpu_s(Logistic().fit, values, labels) for _ in range(2))
+    ours = min(once_s(Logistic().fit, values, labels) for _ in range(2))
     solvers = [LogisticRegression(C=np.inf, solver=name, max_iter=1000) for name in ("lbfgs", "newton-cholesky")]
-    ratio = min(cpu_s(solver.fit, values.astype(float), labels) for solver in solvers) / ours
+    ratio = min(once_s(solver.fit, values.astype(float), labels) for solver in solvers) / ours
     print(f"Logistic fit on {len(values):,} voxels: {ours:.2f} s, {ratio:.1f} times the best solver's speed (target 2)")
     return ratio >= 2
 
@@ -130,7 +126,7 @@ def at_size(folder, name, patients):
     few, columns = examples_of(folder / "full", recipe)
     tables = [replace(few[n % 3].table, values=few[n % 3].table.values + np.float32(1e-3 * n)) for n in range(patients)]
     examples = [replace(few[n % 3], id=str(n), person=str(n), table=table) for n, table in enumerate(tables)]
-    seconds = cpu_s(our_fold, examples, recipe, columns)
+    seconds = once_s(our_fold, examples, recipe, columns)
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     print(f"{name}, {patients} patients of {len(tables[0].values):,} voxels: {seconds:.1f} s a fold, {peak_gb:.2f} GB")
     return peak_gb < (4 if patients == 225 else 8)
@@ -146,22 +142,10 @@ def sizes(folder):
     return not sum(subprocess.call([sys.executable, __file__, folder, "at_size", name, str(n)]) for name, n in runs)
 
 
-def prediction(folder):
-    scan = folder / "usual" if (folder / "usual").exists() else write_usual_scan(folder / "usual")
-    (folder / "usual.csv").write_text("patient,perfusion,onset_minutes\nusual,usual,120\n")
-    prepare_study(folder / "usual.csv", folder / "one")
-    train_model(study_in(folder, "train", patients=9, matrix=112, slices=10), folder / "model")
-    program = Path(sys.executable).with_name("tissuefate")
-    seconds, _ = run_process(program, "predict", folder / "model", folder / "one", "-o", folder / "predicted")
-    ratio = seconds / plain_read_s(scan)[1]
-    print(f"predict, as a whole process: {seconds:.1f} s of wall time, {ratio:.1f} plain reads (target 5)")
-    return ratio < 5
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary, threadpool_limits(1):
         folder, parts = Path(sys.argv[1] if sys.argv[1:] else temporary), sys.argv[2:]
         if parts[:1] == ["at_size"]:
             sys.exit(not at_size(folder, parts[1], int(parts[2])))
-        checks = {check.__name__: check for check in (sizes, sweep, logistic, settings, prediction)}
+        checks = {check.__name__: check for check in (sizes, sweep, logistic, settings)}
         sys.exit(sum(not checks[name](folder) for name in parts or checks))

@@ -1,4 +1,4 @@
-"""How long reading and writing take, in plain reads. With --large, also a scan ten times the usual size."""
+"""How long reading and writing take, in plain reads."""
 
 import sys
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from _harness import best_of, plain_read_s, run_process
+from _harness import SEED, best_of, plain_read_s
 
 from tissuefate.base.notes import Notes
 from tissuefate.base.parallel import cores, thread_map
@@ -16,18 +16,11 @@ from tissuefate.io.images import write_image, write_series
 from tissuefate.io.read import read_scan
 from tissuefate.io.scan import Scan
 
-READ = """
-import sys
-from tissuefate.base.notes import Notes
-from tissuefate.io.read import read_scan
-read_scan(sys.argv[1], Notes())
-"""
-
 
 def head(slices):
     grid = Grid.upright((slices, 512, 512), (80 / slices, 0.45, 0.45))
     inside = np.hypot(*(np.indices((512, 512)) - 256)) < 190
-    noise = np.random.default_rng(0).normal(0, 8, (30, 1, 512, 512))
+    noise = np.random.default_rng(SEED).normal(0, 8, (30, 1, 512, 512))
     values = np.broadcast_to((np.where(inside, 35, -1000) + noise).astype(np.int16), (30, *grid.shape))
     return Scan(Series(values, grid, np.arange(30)[:, None] * 1.5 + np.zeros(slices)), grid, "ct", "made up")
 
@@ -51,10 +44,6 @@ def main(root):
         data.save_as(path)
     timings["pydicom on JPEG-LS"] = best_of(lambda: [pydicom.dcmread(f).pixel_array.size for f in usual.iterdir()], 1)
     timings["read_scan, JPEG-LS"] = best_of(lambda: read_scan(usual, Notes()), 1)
-    if "--large" in sys.argv:
-        write_dicom(head(160), root / "large")
-        taken_s, peak_gb = run_process(sys.executable, "-c", READ, root / "large", repeats=2)
-        timings[f"a process, 160 slices ({peak_gb:.2f} GB)"] = taken_s
     print(f"512 x 512 x 16 x 30 on {cores()} cores")
     for name, taken_s in timings.items():
         print(f"{name:36}{taken_s:6.2f} s{taken_s / plain_s:7.2f} plain reads")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from _harness import best_of, plain_read_s, write_usual_scan
+from _harness import SEED, best_of, plain_read_s, write_usual_scan
 
 from tissuefate.anatomy.ct_brain import ct_brain
 from tissuefate.anatomy.registration import register
@@ -18,7 +18,7 @@ from tissuefate.io.read import read_scan
 from tissuefate.simulation.followup import simulate_followup
 from tissuefate.simulation.patient import random_patient
 
-SEED, TARGET_READS = 900, 5
+TARGET_READS = 5
 
 
 def as_itk(image):
@@ -55,7 +55,7 @@ def ours(moving, fixed):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    folder = write_usual_scan(Path(scratch) / "scan", SEED)
+    folder = write_usual_scan(Path(scratch) / "scan")
     read_s, _ = plain_read_s(folder)
     series = read_scan(folder, Notes()).series
 baseline = Image(series.values[:3].mean(axis=0), series.grid)
@@ -63,7 +63,7 @@ points = ct_brain(baseline).points()[::500]
 print(f"A plain read takes {read_s:.2f} s. Follow-ups onto its 512 x 512 x 16 baseline:")
 worst = 0.0
 for seed, kind in enumerate(("dwi", "flair", "ct")):
-    followup = simulate_followup(random_patient(SEED).head, Mask.empty(baseline.grid), kind, seed)
+    followup = simulate_followup(random_patient(SEED).head, Mask.empty(baseline.grid), kind, SEED + seed)
     for name, method in (("tissuefate", ours), ("SimpleITK", simpleitk)):
         matrix = method(followup.image, baseline) @ followup.to_admission.inverse().matrix
         error_mm = np.linalg.norm(apply_affine(matrix, points) - points, axis=1).mean()
