@@ -7,7 +7,7 @@ import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 
-from ..anatomy.registration_view import is_ct
+from ..anatomy.registration.view import is_ct
 from ..image import Image, Mask
 from .slices import Outline, Scale, montage, spread_slices
 
