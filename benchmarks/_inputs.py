@@ -18,7 +18,7 @@ SCANS = {
     "usual": ((512, 16, 5.0), (128, 24, 5.0)),
     "large": ((512, 160, 1.0), (256, 60, 2.0)),
 }
-COHORTS = {"usual": 12, "large": 120}
+COHORTS = {"usual": 15, "large": 150}
 
 
 class Patient:

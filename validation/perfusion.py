@@ -1,6 +1,6 @@
 """The default pipeline on simulated patients: ordinary CT, ordinary MRI, and CT pushed past the ordinary.
 
-Seeds under 7000 were used in development. Give a first seed to try others.
+Seeds under 8000 were used in development. Give a first seed to try others.
 """
 
 import sys
@@ -49,8 +49,8 @@ def run(label, patient, simulate=simulate_ct):
         poses = zip(result.contrast.motion.poses, truth.poses, strict=True)
         row |= {
             "side": result.side,
-            # Under 3 mL no side is given, by definition.
-            "right_side": result.side == truth.side or (result.side is None and truth.hypoperfused.volume_ml < 3),
+            # A lesion may lie outside a thin slab, and the clinical rule drops pieces under 1 mL.
+            "right_side": result.side == truth.side or (result.side is None and truth.hypoperfused.volume_ml < 1),
             "hypoperfused": result.volumes.hypoperfused_ml,
             "core": result.volumes.core_ml,
             "range": result.summary["core_range_ml"],
@@ -124,7 +124,7 @@ def hard(seeds):
 
 
 if __name__ == "__main__":
-    first = int(sys.argv[1]) if len(sys.argv) > 1 else 7000
+    first = int(sys.argv[1]) if len(sys.argv) > 1 else 8000
     checks = ordinary(range(first, first + 48)) | sudden_motion(range(first + 100, first + 110))
     checks |= magnetic(range(first + 200, first + 220)) | hard(range(first + 300, first + 400))
     for text, passed in checks.items():

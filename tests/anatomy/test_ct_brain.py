@@ -30,7 +30,7 @@ def test_the_mask_covers_what_rapid_measured_despite_metal_streaks(public_data):
 def test_a_whole_real_head_gives_one_brain_without_face_neck_or_holder(tilted):
     brain = ct_brain(tilted)
     assert 1250 < brain.volume_ml < 1600
-    assert brain.largest_piece().count > 0.995 * brain.count
+    assert brain.without_specks(brain.volume_ml / 2).count > 0.995 * brain.count
     assert np.mean(tilted.values_in(brain) < -20) < 0.002
     assert 40 < ct_csf(tilted, brain).volume_ml < 150
 

@@ -71,5 +71,3 @@ def test_parts_that_do_not_belong_together_are_refused():
         Image(NOISE.values.T, GRID)
     with pytest.raises(ValueError, match="don't fit"):
         Series(NOISE.values[None], GRID, np.zeros((1, 3)))
-    with pytest.raises(ValueError, match="can't be followed"):
-        Transform(np.eye(4), "a", "b").then(Transform(np.eye(4), "a", "b"))

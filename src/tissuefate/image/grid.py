@@ -109,11 +109,6 @@ class Transform:
     def inverse(self) -> Transform:
         return Transform(np.linalg.inv(self.matrix), self.target, self.source)
 
-    def then(self, other: Transform) -> Transform:
-        if other.source != self.target:
-            raise ValueError(f"A transform to {self.target!r} can't be followed by one from {other.source!r}.")
-        return Transform(other.matrix @ self.matrix, self.source, other.target)
-
 
 def rigid_matrix(rotation_rad: Array, shift_mm: Array, centre: Array) -> Array:
     """Turn by a rotation vector about ``centre``, then shift."""

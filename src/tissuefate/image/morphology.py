@@ -1,7 +1,7 @@
 """Binary morphology with sizes in millimetres."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ..base.arrays import Array, Bools
 
@@ -45,11 +45,11 @@ def erode(inside: Bools, spacing_mm: Array, radius_mm: float) -> Bools:
 
 def components(inside: Bools, *, in_plane: bool = False) -> tuple[Array, Array]:
     """Labels of the face-connected pieces, and the voxel count of each label. Label 0 is outside, and counts none."""
-    structure = ndimage.generate_binary_structure(3, 1)
+    structure = scipy.ndimage.generate_binary_structure(3, 1)
     structure[[0, 2]] &= not in_plane
     box = bounding_box(inside)
     labels = np.zeros(inside.shape, np.int32)
-    labels[box] = ndimage.label(inside[box], structure)[0]
+    labels[box] = scipy.ndimage.label(inside[box], structure)[0]
     return labels, np.bincount(labels[inside], minlength=1)
 
 

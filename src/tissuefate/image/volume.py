@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ..base.arrays import Array, Bools
 from . import morphology, resample
@@ -46,10 +46,10 @@ class Image:
         sigma[sigma < 0.3] = 0
         known = np.isfinite(self.values)
         if known.all():
-            return Image(ndimage.gaussian_filter(self.values, sigma, mode="nearest", truncate=3), self.grid)
+            return Image(scipy.ndimage.gaussian_filter(self.values, sigma, mode="nearest", truncate=3), self.grid)
         box = morphology.bounding_box(known)
         total, weight = (
-            ndimage.gaussian_filter(values, sigma, mode="constant", truncate=3, output=np.float32)
+            scipy.ndimage.gaussian_filter(values, sigma, mode="constant", truncate=3, output=np.float32)
             for values in (np.where(known[box], self.values[box], 0), known[box].astype(np.float32))
         )
         result = np.full(self.grid.shape, np.nan, np.float32)
@@ -130,10 +130,6 @@ class Mask:
         labels, counts = morphology.components(self.values)
         return Mask((counts * self.grid.voxel_ml >= max(smaller_than_ml, 1e-9))[labels], self.grid)
 
-    def largest_piece(self) -> Mask:
-        labels, counts = morphology.components(self.values)
-        return Mask(self.values & (labels == counts.argmax()), self.grid)
-
     def pieces_touching(self, seeds: Mask) -> Mask:
         """The connected pieces that hold a seed."""
         labels, counts = morphology.components(self.values)
@@ -145,7 +141,7 @@ class Mask:
         """The distance from each voxel to the region: 0 inside, and not measured if the region is empty."""
         if not self.values.any():
             return Image(np.full(self.grid.shape, np.nan), self.grid)
-        return Image(ndimage.distance_transform_edt(~self.values, self.grid.spacing_mm), self.grid)
+        return Image(scipy.ndimage.distance_transform_edt(~self.values, self.grid.spacing_mm), self.grid)
 
     def resampled_to(self, grid: Grid, through: Transform | None = None) -> Mask:
         """The region on another grid, by nearest neighbour. ``through`` leads to that grid's world."""

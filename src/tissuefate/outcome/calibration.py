@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import expit
+import scipy
 
 from ..base.arrays import Array, Bools
 
 COVERAGE = 0.8
 # Even in log odds, since most voxels score near 0 and their sum still makes millilitres.
-_EDGES = expit(np.linspace(-9, 6, 46))
+_EDGES = scipy.special.expit(np.linspace(-9, 6, 46))
 
 
 def score_counts(scores: Array, labels: Bools, edges: Array = _EDGES) -> Array:
@@ -39,7 +38,7 @@ class Calibration:
         counts = counts[:, counts[0] > 0]
         if not counts.size:
             return cls()
-        steps = isotonic_regression(counts[1] / counts[0], weights=counts[0]).blocks[:-1]
+        steps = scipy.optimize.isotonic_regression(counts[1] / counts[0], weights=counts[0]).blocks[:-1]
         voxels, dead, total = np.add.reduceat(counts, steps, axis=1)
         scores, shares = (np.maximum.accumulate(np.clip(part / voxels, 0, 1)) for part in (total, dead))
         return cls(tuple(scores.tolist()), tuple(shares.tolist()))
