@@ -1,31 +1,30 @@
-"""mJ-Net's embedding at many pixels of a slice, equal to the patch-by-patch one.
+"""mJ-Net's embedding at many pixels of a slice on the CPU, equal to the patch-by-patch one.
 
-Each patch has its own zero padding, so one convolution over the slice would differ. But after d convolutions, a value
-depends on its place in the patch only if it is within d of an edge. So there are (2d + 1)² kinds of place, and one map
-for each kind serves every patch.
+Each patch has its own zero padding, so one convolution over the slice would differ. But in the first layers, values
+that are made from the same sources are common to many patches. Each such *unit* is computed once, and only if a wanted
+patch holds it. After the first pooling too few are common, and each patch goes on alone.
+
+A layer's values are an array (unit, channel) with one more row, of zeros, so that the number -1 stands for padding.
 """
 
 from collections.abc import Iterator
-from functools import reduce
-from itertools import product
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..base.arrays import Array
-from .mjnet import PATCH, MJNet
-from .winograd import FastBlock, multiplied, normed
+from ..base.parallel import blocks, kernel
+from . import winograd
+from .mjnet import FEATURES, PATCH, MJNet
+from .workspace import Workspace
 
-_HALF, _STRIP_ROWS, _BATCH = PATCH // 2, 32, 96
-# Below this share of a strip's area, the shared maps cost more than they save.
-_LEAST_DENSITY = 0.02
-# Where each kind of pooling window starts, and how much further the last of its kind does.
-_POOLED_KINDS = {0: 0, 2: 0, 4: 6, 12: 0, 14: 0}
-
-Maps = dict[tuple[int, int], Tensor]
+# Patches share units within squares of this side.
+_SQUARE = 64
+# So many units of a shared layer are summed while their products are in the cache.
+_UNITS_AT_ONCE = 1024
 
 
 class DenseMJNet:
@@ -33,88 +32,148 @@ class DenseMJNet:
 
     @torch.no_grad()
     def __init__(self, network: MJNet) -> None:
-        self.network, self.first = network, network.time.unrolled()
-        self.middle = [FastBlock(block, _HALF) for block in network.down_b]
-        self.last = [FastBlock(block, _HALF // 2) for block in network.bottom]
+        early: list[Any] = list(network.down_a)
+        late: list[Any] = [*network.down_b, *network.bottom]
+        weights = [network.time.unrolled(), *(block.conv.weight for block in early)]
+        self._shared = [
+            (weight.permute(2, 1, 3, 0).reshape(-1, 3 * len(weight)).numpy(), _finish(block))
+            for weight, block in zip(weights, [network.time, *early], strict=True)
+        ]
+        self._own = [(winograd.at_points(block.conv.weight.numpy(force=True)), _finish(block)) for block in late]
 
-    @torch.no_grad()
-    def embed(self, frames: Tensor, rows: Array, columns: Array) -> Iterator[Tensor]:
+    def embed(self, frames: Array, rows: Array, columns: Array) -> Iterator[Array]:
         """Blocks of (pixel, 256), for pixels sorted by row. A patch covers y - 8 to y + 7, padded with zeros."""
-        padded, start = functional.pad(frames, (_HALF,) * 4), 0
-        while start < len(rows):
-            stop = int(np.searchsorted(rows, rows[start] + _STRIP_ROWS))
-            y, x = (torch.as_tensor(one[start:stop], device=frames.device) for one in (rows, columns))
-            strip = padded[:, y.min() : y.max() + PATCH, x.min() : x.max() + PATCH]
-            batches = zip((y - y.min()).split(_BATCH), (x - x.min()).split(_BATCH), strict=True)
-            if len(y) < _LEAST_DENSITY * strip[0].numel():
-                patches = strip.unfold(1, PATCH, 1).unfold(2, PATCH, 1)
-                yield from (self.network.embed(patches[:, y, x].transpose(0, 1)) for y, x in batches)
-            else:
-                table, offsets = _pooled(self._shared_maps(strip))
-                for y, x in batches:
-                    places = offsets[:, :, None] + y * table.shape[3] + x
-                    yield self._later_layers(
-                        table.flatten(0, 3).index_select(0, places.flatten()).unflatten(0, places.shape)
-                    )
-            start = stop
+        padded = np.pad(frames.transpose(1, 2, 0), [(PATCH // 2, PATCH // 2)] * 2 + [(0, 0)])
+        work = Workspace()
+        for strip in _runs(rows):
+            found = np.empty((len(strip), FEATURES), np.float32)
+            for square in _runs(columns[strip]):
+                pixels = np.column_stack([rows[strip[square]], columns[strip[square]]])
+                top, left = pixels.min(axis=0)
+                values, places = self._shared_layers(padded[top:, left:], pixels - (top, left), work)
+                for batch in blocks(len(square), winograd.TILES_AT_ONCE):
+                    found[square[batch]] = self._own_layers(values, places[batch], work)
+            yield found
 
-    def _shared_maps(self, strip: Tensor) -> Maps:
-        found = _convolved({(0, 0): strip.permute(1, 2, 0).contiguous()}, 1, *self.first)
-        maps = {
-            kind: normed(one.unflatten(2, (len(strip), -1)).mean(dim=2), self.network.time.norm) for kind, one in found
-        }
-        blocks: list[Any] = list(self.network.down_a)
-        for depth, block in enumerate(blocks, start=2):
-            found = _convolved(maps, depth, block.conv.weight, block.conv.bias)
-            maps = {kind: normed(one, block.norm) for kind, one in found}
-        return maps
+    def _shared_layers(self, image: Array, corners: Array, work: Workspace) -> tuple[Array, Array]:
+        """The values after the first pooling, and each patch's 8 x 8 units among them."""
+        units = corners
+        links: list[tuple[Array, Array]] = []
+        for table in reversed(_tables()):
+            stacks, across = _sources(units, table, 1)
+            units, down = _sources(stacks, table, 0)
+            links.insert(0, (down, across))
+        values = np.vstack([image[units[:, 0], units[:, 1]], np.zeros_like(image[0, :1])])
+        *convolutions, windows, patches = links
+        for number, ((down, across), (weight, finish)) in enumerate(zip(convolutions, self._shared, strict=True)):
+            result = work.values(("shared", number), len(across), finish.shape[1])
+            values = _convolved(values, down, across, weight, finish, result)
+        pooled = work.values("pooled", len(windows[1]), values.shape[1])
+        return _highest(values, windows[0][windows[1]].reshape(-1, 4), pooled), patches[0][patches[1]].swapaxes(1, 2)
 
-    def _later_layers(self, maps: Tensor) -> Tensor:
-        for block in self.middle:
-            maps = block(maps)
-        maps = torch.maximum(maps[::2], maps[1::2])
-        maps = torch.maximum(maps[:, ::2], maps[:, 1::2])
-        for block in self.last:
-            maps = block(maps)
-        return maps.mean(dim=(0, 1))
-
-
-def _kind(place: int, depth: int) -> int:
-    """A kind is named after its first place, which is where its map starts."""
-    return depth if depth <= place < PATCH - depth else place
+    def _own_layers(self, values: Array, places: Array, work: Workspace) -> Array:
+        for number, (weights, finish) in enumerate(self._own):
+            result = work.values(number % 2, places.size, finish.shape[1])
+            winograd.convolve(values, places, weights, finish, result, work)
+            values, places = result, np.arange(places.size).reshape(places.shape)
+            if number == 1:
+                windows = places.reshape(-1, 4, 2, 4, 2).swapaxes(2, 3).reshape(-1, 4)
+                values = _highest(values, windows, work.values("quarter", len(windows), values.shape[1]))
+                places = np.arange(len(windows)).reshape(-1, 4, 4)
+        return values[:-1].reshape(len(places), -1, FEATURES).mean(axis=1)
 
 
-def _spread(kind: int, depth: int) -> int:
-    """How many more places there are of this kind."""
-    return PATCH - 1 - 2 * depth if kind == depth else 0
+def _finish(block: Any) -> Array:
+    """The convolution's bias, and the scale and shift that batch norm is at inference."""
+    norm = block.norm
+    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+    return torch.stack([block.conv.bias, scale, norm.bias - scale * norm.running_mean]).numpy()
 
 
-def _part(maps: Maps, depth: int, y: int, x: int, size: tuple[int, int]) -> Tensor:
-    """The values at place (y, x) of the patch in the strip's corner, and of those that follow it."""
-    down, across = _kind(y, depth), _kind(x, depth)
-    return maps[down, across][y - down : y - down + size[0], x - across : x - across + size[1]]
+def _runs(places: Array) -> Iterator[Array]:
+    """The indices of ``places``, in groups that each fit into a square's side."""
+    left = np.arange(len(places))
+    while len(left):
+        is_near = places[left] < places[left].min() + _SQUARE
+        yield left[is_near]
+        left = left[~is_near]
 
 
-def _convolved(maps: Maps, depth: int, weight: Tensor, bias: Tensor) -> Iterator[tuple[tuple[int, int], Tensor]]:
-    """The next layer's map (row, column, channel) for each kind of place, after ReLU."""
-    height, width = (side - _spread(0, depth - 1) for side in maps[0, 0].shape[:2])
-    matrix = weight.permute(2, 3, 1, 0)
-    for y, x in product(sorted({_kind(place, depth) for place in range(PATCH)}), repeat=2):
-        size = height + _spread(y, depth), width + _spread(x, depth)
-        taps = [(i, j) for i, j in product(range(3), repeat=2) if 0 < y + i <= PATCH and 0 < x + j <= PATCH]
-        sources = torch.cat([_part(maps, depth - 1, y + i - 1, x + j - 1, size) for i, j in taps], dim=2)
-        used = torch.cat([matrix[tap] for tap in taps])
-        yield (y, x), multiplied(sources.flatten(0, 1), used).add_(bias).relu_().unflatten(0, size)
+@cache
+def _tables() -> list[Array]:
+    """Along one axis of a square, each unit's sources in the layer before. A unit in the plane is a pair of these.
+
+    The layers are three convolutions, the pooling, and the patches themselves.
+    """
+    units, tables = np.arange(_SQUARE)[:, None] + np.arange(PATCH), []
+    for size, step, padding in [(3, 1, 1)] * 3 + [(2, 2, 0)]:
+        padded = np.pad(units, ((0, 0), (padding, padding)), constant_values=-1)
+        windows = sliding_window_view(padded, size, axis=1)[:, ::step].reshape(-1, size)
+        # Sorted by their middle source, units that are neighbours in the slice are neighbours in memory.
+        table, numbers = np.unique(np.roll(windows, -1, axis=1), axis=0, return_inverse=True)
+        tables.append(np.roll(table, 1, axis=1))
+        units = numbers.reshape(_SQUARE, -1)
+    return [*tables, units]
 
 
-def _pooled(maps: Maps) -> tuple[Tensor, Tensor]:
-    """A table (kind, kind, row, column, 64) after the first pooling, and the first patch's 8 x 8 flat places in it."""
-    height, width, channels = maps[0, 0].shape
-    count, more = len(_POOLED_KINDS), max(_POOLED_KINDS.values())
-    table = maps[0, 0].new_empty(count, count, height + more, width + more, channels)
-    for (row, y), (column, x) in product(enumerate(_POOLED_KINDS), repeat=2):
-        size = height + _POOLED_KINDS[y], width + _POOLED_KINDS[x]
-        corners = (_part(maps, 3, y + i, x + j, size) for i, j in product(range(2), repeat=2))
-        table[row, column, : size[0], : size[1]] = reduce(torch.maximum, corners)
-    kinds, steps = torch.tensor([[0, 1, 2, 2, 2, 2, 3, 4], [0, 0, 0, 2, 4, 6, 0, 0]], device=table.device)
-    return table, ((kinds[:, None] * count + kinds) * (height + more) + steps[:, None]) * (width + more) + steps
+def _convolved(values: Array, down: Array, across: Array, weight: Array, finish: Array, result: Array) -> Array:
+    """Each stack of three sources, one above another, is multiplied once by all three columns of the kernel."""
+    for part in blocks(len(across), _UNITS_AT_ONCE):
+        used = across[part]
+        first = used[used >= 0].min()
+        stacks = values.take(down[first : used.max() + 1], axis=0).reshape(-1, len(weight))
+        _summed((stacks @ weight).reshape(len(stacks), 3, -1, finish.shape[1]), used - first, finish, result[part])
+    return result
+
+
+@kernel
+def _sources(units: Array, table: Array, axis: int) -> tuple[Array, Array]:
+    """The distinct pairs that ``units`` are made from along one axis, sorted, and each unit's numbers among them."""
+    side = max(units.max(), table.max()) + 1
+    steps = side, 1
+    numbers, sources = np.zeros(side * side, np.int32), np.full((len(units), table.shape[1]), -1, np.int32)
+    for n in range(len(units)):
+        for tap in range(table.shape[1]):
+            source = table[units[n, axis], tap]
+            if source >= 0:
+                sources[n, tap] = source * steps[axis] + units[n, 1 - axis] * steps[1 - axis]
+                numbers[sources[n, tap]] = 1
+    found, count = np.empty((numbers.sum(), 2), np.int64), 0
+    for y in range(side):
+        for x in range(side):
+            if numbers[y * side + x]:
+                numbers[y * side + x], found[count, 0], found[count, 1] = count, y, x
+                count += 1
+    for n in range(len(units)):
+        for tap in range(table.shape[1]):
+            if sources[n, tap] >= 0:
+                sources[n, tap] = numbers[sources[n, tap]]
+    return found, sources
+
+
+@kernel
+def _summed(products: Array, sources: Array, finish: Array, result: Array) -> None:
+    """Each unit's sum of products (stack, tap, frame, channel), then ReLU, the mean over frames and the norm."""
+    frames, channels = products.shape[2:]
+    share = np.float32(1 / frames)
+    for n in range(len(sources)):
+        left, middle, right = sources[n, 0], sources[n, 1], sources[n, 2]
+        has_left, has_right = np.float32(left >= 0), np.float32(right >= 0)
+        left, right = max(left, 0), max(right, 0)
+        for c in range(channels):
+            result[n, c] = finish[2, c]
+        for frame in range(frames):
+            for c in range(channels):
+                sides = has_left * products[left, 0, frame, c] + has_right * products[right, 2, frame, c]
+                total = products[middle, 1, frame, c] + sides + finish[0, c]
+                result[n, c] += max(total, np.float32(0)) * share * finish[1, c]
+
+
+@kernel
+def _highest(values: Array, windows: Array, result: Array) -> Array:
+    """Max pooling over each window's four units."""
+    for n in range(len(windows)):
+        a, b, c, d = windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3]
+        for k in range(values.shape[1]):
+            result[n, k] = max(values[a, k], values[b, k], values[c, k], values[d, k])
+    return result

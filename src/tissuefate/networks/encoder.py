@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 from ..base.arrays import Array
 from ..base.errors import InputError
+from ..base.parallel import blocks
 from ..image import Mask
 from ..study.series import BrainSeries
 from .dense import DenseMJNet
@@ -23,6 +24,8 @@ from .mjnet import FEATURES, MJNet
 from .nnunet_folder import PLANS, read_nnunet
 from .spec import MAX_WEIGHT_BYTES, SPEC, WEIGHTS, Spec, check_size, damaged, read_spec
 from .unet import EMBEDDED_STAGE, build_unet
+
+_GPU_BATCH = 512
 
 
 def best_device() -> torch.device:
@@ -127,8 +130,12 @@ class Encoder:
                 down, across = self.steps(1)
                 found = self.network.encoder(frames[None])[EMBEDDED_STAGE][0].cpu().numpy()
                 yield np.ascontiguousarray(found[:, rows // down, columns // across].T)
+            elif frames.is_cpu:
+                yield from self._dense.embed(frames.numpy(), rows, columns)
             else:
-                yield from (block.cpu().numpy() for block in self._dense.embed(frames, rows, columns))
+                for part in blocks(len(rows), _GPU_BATCH):
+                    y, x = (torch.as_tensor(one[part], device=frames.device) for one in (rows, columns))
+                    yield self.network.embed_patches(frames, y, x).cpu().numpy()
 
     @torch.no_grad()
     def lesion_probabilities(self, frames: torch.Tensor) -> torch.Tensor:

@@ -26,13 +26,12 @@ class OverTime(nn.Module):
         super().__init__()
         self.conv, self.norm = nn.Conv3d(1, 16, (frames, 3, 3)), nn.BatchNorm3d(16)
 
-    def unrolled(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias of the same convolution in 2D, from frames to (frame, channel)."""
-        assert self.conv.bias is not None
+    def unrolled(self) -> Tensor:
+        """The weight of the same convolution in 2D, from frames to (frame, channel)."""
         frames = self.conv.kernel_size[0]
         padded = functional.pad(self.conv.weight[:, 0], (0, 0, 0, 0, frames, frames))
         starts = range(frames + (frames - 1) // 2, (frames - 1) // 2, -1)
-        return torch.cat([padded[:, start : start + frames] for start in starts]), self.conv.bias.repeat(frames)
+        return torch.cat([padded[:, start : start + frames] for start in starts])
 
     def forward(self, patches: Tensor) -> Tensor:
         frames = patches.shape[1]
@@ -63,6 +62,11 @@ class MJNet(nn.Module):
     def embed(self, patches: Tensor) -> Tensor:
         pooled = functional.max_pool2d(self.down_a(self.time(patches)), 2)
         return self.bottom(functional.max_pool2d(self.down_b(pooled), 2)).mean(dim=(2, 3))
+
+    def embed_patches(self, frames: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """At these pixels of a slice, patch by patch. A patch covers y - 8 to y + 7, padded with zeros."""
+        patches = functional.pad(frames, (PATCH // 2,) * 4).unfold(1, PATCH, 1).unfold(2, PATCH, 1)
+        return self.embed(patches[:, rows, columns].transpose(0, 1))
 
     def probabilities(self, frames: Tensor) -> Tensor:
         """(class, row, column) for a slice whose sides are multiples of 8: the mean over overlapping patches."""

@@ -1,58 +1,112 @@
-"""3 x 3 convolutions of very many tiny maps by Winograd's minimal filtering, with a quarter of the multiplications."""
+"""3 x 3 convolutions of very many tiny maps by Winograd's minimal filtering, with a quarter of the multiplications.
+
+Each tile of 4 x 4 outputs is a product of polynomials. That is found from its values at 6 x 6 points, where the
+convolution is one matrix product over the channels.
+"""
 
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..base.arrays import Array
+from ..base.parallel import blocks, kernel
+from .workspace import Workspace
 
-_RUN = 4
-# The polynomials are evaluated here and at infinity. Points near 1 in size keep the rounding small.
-_POINTS = np.array([0, 1, -1, 2, -0.5])
+_TILE, _SPAN, _MOST_CHANNELS = 4, 6, 256
+# Enough for a quick matrix product, and few enough for the cache. At 128, all points would share cache sets.
+TILES_AT_ONCE = 132
 
 
 def _powers(count: int) -> Array:
-    return np.vstack([np.vander(_POINTS, count, increasing=True), np.eye(count)[-1]])
+    """At five points and at infinity. Points near 1 in size keep the rounding small."""
+    return np.vstack([np.vander([0, 1, -1, 2, -0.5], count, increasing=True), np.eye(count)[-1]])
 
 
-def multiplied(first: Tensor, second: Tensor) -> Tensor:
-    """``first @ second``. On AMD processors NumPy's BLAS is much faster than torch's."""
-    return torch.from_numpy(first.numpy() @ second.numpy()) if first.is_cpu else first @ second
+_FORWARD = np.ascontiguousarray(np.linalg.inv(_powers(_SPAN)).T, np.float32)
+_BACK = np.ascontiguousarray(_powers(_TILE).T, np.float32)
 
 
-def normed(values: Tensor, norm: Any) -> Tensor:
-    """Batch norm at inference, in place, with channels last."""
-    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-    return torch.addcmul(norm.bias - scale * norm.running_mean, values, scale, out=values)
+def at_points(weight: Array) -> Array:
+    """A kernel (output, input, 3, 3) as (point, point, input, output)."""
+    found = np.einsum("ai,bj,ocij->abco", _powers(3), _powers(3), weight, optimize=True)
+    return np.ascontiguousarray(found, np.float32)
 
 
-class FastBlock:
-    """One of mJ-Net's blocks at inference, on maps (row, column, patch, channel) whose side is a multiple of 4."""
+def convolve(values: Array, places: Array, weights: Array, finish: Array, result: Array, work: Workspace) -> None:
+    """Convolution, ReLU and norm of the square maps ``values[places]``, into a row of ``result`` for each place.
 
-    def __init__(self, block: Any, side: int) -> None:
-        self.block, weight, runs = block, block.conv.weight, side // _RUN
-        padded, to_points = np.eye(side + 2)[:, 1:-1], np.linalg.inv(_powers(_RUN + 2)).T
-        forward = np.vstack([to_points @ padded[start : start + _RUN + 2] for start in range(0, side, _RUN)])
-        self.forward = torch.from_numpy(forward).to(weight)
-        self.back = torch.from_numpy(np.kron(np.eye(runs), _powers(_RUN).T)).to(weight)
-        taps = torch.from_numpy(np.tile(_powers(3), (runs, 1))).to(weight.device)
-        self.weights = (
-            torch.einsum("ai,bj,ocij->abco", taps, taps, weight.double()).flatten(0, 1).to(weight).contiguous()
-        )
-
-    def __call__(self, maps: Tensor) -> Tensor:
-        points = _on_both_axes(self.forward, maps)
-        products = multiplied(points.flatten(0, 1), self.weights).unflatten(0, points.shape[:2])
-        return normed(_on_both_axes(self.back, products).add_(self.block.conv.bias).relu_(), self.block.norm)
+    The last row of ``values`` holds the zeros to pad with. ``weights`` are those of ``at_points``, and ``finish`` holds
+    the bias and the norm's scale and shift.
+    """
+    inputs, outputs = weights.shape[2:]
+    padded = np.full((len(places), places.shape[1] + 2, places.shape[2] + 2), len(values) - 1, np.uint32)
+    padded[:, 1:-1, 1:-1] = places
+    maps = result[: places.size].reshape(*places.shape, outputs)
+    half = work.empty("half", _SPAN**2 * _MOST_CHANNELS)
+    for part in blocks(len(places), TILES_AT_ONCE * _TILE**2 // places[0].size):
+        shape = _SPAN, _SPAN, places[part].size // _TILE**2
+        points, products = work.empty("points", *shape, inputs), work.empty("products", *shape, outputs)
+        _to_points(values, padded[part], points, half)
+        _from_points(np.matmul(points, weights, out=products), finish, maps[part], half)
 
 
-def _on_both_axes(matrix: Tensor, maps: Tensor) -> Tensor:
-    (new, old), rest = matrix.shape, maps.shape[2:]
-    if old <= _RUN + 2:
-        return multiplied(torch.kron(matrix.contiguous(), matrix.contiguous()), maps.reshape(old * old, -1)).view(
-            new, new, *rest
-        )
-    down = multiplied(matrix, maps.reshape(old, -1)).view(new, old, -1)
-    return multiplied(matrix, down).view(new, new, *rest)
+# Both transforms are separable. Their loops over channels do all six rows at once, since such short loops cost more
+# to start than to run. Shaping the scratch inside a kernel lets the compiler know its strides.
+
+
+@kernel
+def _to_points(values: Array, padded: Array, points: Array, scratch: Array) -> None:
+    runs, channels = padded.shape[1] // _TILE, values.shape[1]
+    half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
+    for tile in range(points.shape[2]):
+        n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
+        for i in range(_SPAN):
+            r0, r1, r2, r3, r4, r5 = padded[n, top + i, left : left + _SPAN]
+            for c in range(channels):
+                six = values[r0, c], values[r1, c], values[r2, c], values[r3, c], values[r4, c], values[r5, c]
+                for j in range(_SPAN):
+                    half[i, j, c] = _mixed(_FORWARD, j, six)
+        for j in range(_SPAN):
+            for c in range(channels):
+                six = half[0, j, c], half[1, j, c], half[2, j, c], half[3, j, c], half[4, j, c], half[5, j, c]
+                for i in range(_SPAN):
+                    points[i, j, tile, c] = _mixed(_FORWARD, i, six)
+
+
+@kernel
+def _from_points(points: Array, finish: Array, maps: Array, scratch: Array) -> None:
+    runs, channels = maps.shape[1] // _TILE, maps.shape[3]
+    half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
+    for tile in range(points.shape[2]):
+        n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
+        for j in range(_SPAN):
+            for c in range(channels):
+                six = (
+                    points[0, j, tile, c],
+                    points[1, j, tile, c],
+                    points[2, j, tile, c],
+                    points[3, j, tile, c],
+                    points[4, j, tile, c],
+                    points[5, j, tile, c],
+                )
+                for i in range(_TILE):
+                    half[i, j, c] = _mixed(_BACK, i, six)
+        for i in range(_TILE):
+            for c in range(channels):
+                six = half[i, 0, c], half[i, 1, c], half[i, 2, c], half[i, 3, c], half[i, 4, c], half[i, 5, c]
+                bias, scale, shift = finish[0, c], finish[1, c], finish[2, c]
+                for j in range(_TILE):
+                    maps[n, top + i, left + j, c] = max(_mixed(_BACK, j, six) + bias, np.float32(0)) * scale + shift
+
+
+@kernel
+def _mixed(matrix: Array, row: int, six: tuple[Any, ...]) -> Any:
+    a, b, c, d, e, f = six
+    return (
+        matrix[row, 0] * a
+        + matrix[row, 1] * b
+        + matrix[row, 2] * c
+        + matrix[row, 3] * d
+        + matrix[row, 4] * e
+        + matrix[row, 5] * f
+    )
