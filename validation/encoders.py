@@ -19,7 +19,8 @@ from tissuefate.networks.encoder import Encoder
 from tissuefate.stats.similarity import unit_rows
 from tissuefate.workflows.encoders import TrainingSettings, segment_with_encoder, train_encoder
 
-STEPS = {"mjnet": 300, "nnunet": 150}
+STEPS = {"mjnet": 600, "nnunet": 400}
+LARGE_CORE_ML = 5
 
 
 class Recalling:
@@ -66,24 +67,28 @@ def print_stride_effect(hosts, family):
 
 
 def main(folder, architecture):
-    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=81)
-    settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture], minutes=15)
+    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=181)
+    settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture])
     start = time.process_time()
-    finished = train_encoder(train.folder, folder / architecture, settings, resume=True).spec.finished
+    train_encoder(train.folder, folder / architecture, settings, resume=True)
     print(f"{architecture}: trained in {time.process_time() - start:.0f} CPU s", flush=True)
+    is_quick = time.process_time() - start <= 2 * 15 * 60
     rows = segment_with_encoder(folder / architecture, held_out.folder, folder / f"{architecture}-masks").rows
     dice = {name: [row[f"{name}_dice"] for row in rows] for name in ("hypoperfused", "core")}
+    dice["large core"] = [
+        row["core_dice"] for row in rows if held_out[row["patient"]].volumes["core_ml"] >= LARGE_CORE_ML
+    ]
     for name, values in dice.items():
         print(f"{name} Dice, {len(values)} held out: mean {np.mean(values):.2f}, lowest {min(values):.2f}", flush=True)
     family = Embedding(architecture, Encoder.load(folder / architecture), EvolutionSettings())
     hosts = [host_for(patient, replace(family, encoder=Recalling(family.encoder))) for patient in held_out]
     for host in hosts:
         host.scan = replace(host.scan, cached=lambda name, compute: compute())
-    is_sound = null_holds(hosts, 200, 2, seed=90)
-    is_sound &= has_power(hosts, 10, seed=89)
+    is_sound = null_holds(hosts, 200, 2, seed=190)
+    is_sound &= has_power(hosts, 25, seed=189)
     if architecture == "mjnet":
         print_stride_effect(hosts[:2], family)
-    return finished and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
+    return is_quick and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def test_without_torch_the_install_command_is_named(cli, tmp_path, monkeypatch):
 
 
 def test_the_workflows_import_no_torch_until_an_encoder_is_used():
-    code = "import sys, tissuefate.cli.app, tissuefate.workflows.demo_evolution; sys.exit('torch' in sys.modules)"
+    code = "import sys, tissuefate.cli.app, tissuefate.workflows.evolution; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from evolving import GRID, box, scan_of
+from evolving import GRID, box, scan_of, small_study
 
 torch = pytest.importorskip("torch")
 
 from tissuefate import InputError  # noqa: E402
+from tissuefate.base.notes import Notes  # noqa: E402
 from tissuefate.evolution.embeddings import Embedding  # noqa: E402
 from tissuefate.evolution.samples import Footprint  # noqa: E402
 from tissuefate.evolution.settings import EvolutionSettings  # noqa: E402
-from tissuefate.networks.dense import DenseMJNet  # noqa: E402
 from tissuefate.networks.encoder import Encoder, write_tensors  # noqa: E402
 from tissuefate.networks.inputs import NetworkInput  # noqa: E402
 from tissuefate.networks.mjnet import MJNet  # noqa: E402
 from tissuefate.networks.spec import Spec  # noqa: E402
 from tissuefate.networks.unet import plan_unet  # noqa: E402
+from tissuefate.workflows.encoders import open_encoder  # noqa: E402
 
 FORMAT_1 = {
     **{"format": 1, "architecture": "mjnet", "frames": 4, "frame_times_s": [0, 2, 4, 6], "clock": "start"},
@@ -64,20 +65,24 @@ def test_nnunets_third_stage_is_256_by_64_by_64():
         assert Encoder.untrained(spec).network.encoder(torch.empty(1, 4, 512, 512))[3].shape == (1, 256, 64, 64)
 
 
-@pytest.mark.parametrize(("frames", "share"), [(30, 0.3), (7, 0.3), (4, 0.01)])
+@pytest.mark.parametrize(
+    ("frames", "shape", "share", "is_cpu"),
+    [(30, (12, 13), 1, True), (7, (21, 25), 0.3, True), (4, (140, 150), 0.004, True), (4, (9, 11), 0.3, False)],
+    ids=["every pixel", "odd frames", "scattered over many squares", "as on a GPU"],
+)
 @torch.no_grad()
-def test_dense_embedding_equals_patch_by_patch(frames, share):
-    network, rng = filled(FORMAT_1 | {"frames": frames, "frame_times_s": None}).network, np.random.default_rng(1)
+def test_dense_embedding_equals_patch_by_patch(monkeypatch, frames, shape, share, is_cpu):
+    encoder, rng = filled(FORMAT_1 | {"frames": frames, "frame_times_s": None}), np.random.default_rng(1)
     image, (rows, columns) = (
-        torch.tensor(rng.normal(size=(frames, 21, 25))).float(),
-        np.nonzero(rng.random((21, 25)) < share),
+        torch.tensor(rng.normal(size=(frames, *shape))).float(),
+        np.nonzero(rng.random(shape) < share),
     )
     padded = torch.nn.functional.pad(image, (8,) * 4)
-    expected = network.embed(
-        torch.stack([padded[:, y : y + 16, x : x + 16] for y, x in zip(rows, columns, strict=True)])
-    )
-    assert expected.std(dim=0).mean() > 0.005
-    assert (torch.cat(list(DenseMJNet(network).embed(image, rows, columns))) - expected).abs().max() < 1e-4
+    patches = [padded[:, y : y + 16, x : x + 16] for y, x in zip(rows, columns, strict=True)]
+    expected = encoder.network.embed(torch.stack(patches)).numpy()
+    assert expected.std(axis=0).mean() > 0.005
+    monkeypatch.setattr(torch.Tensor, "is_cpu", is_cpu)
+    np.testing.assert_allclose(np.concatenate(list(encoder.embed(image, rows, columns))), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("saved", [FORMAT_1, UNET_1], ids=["mjnet", "nnunet"])
@@ -103,6 +108,17 @@ def test_a_scan_is_resampled_to_the_encoders_times_and_pixels():
     frames = NetworkInput(scan_of(ramp, interval_s=1.5).series, spec).slice(0)
     assert frames.shape == (4, 24, 24)
     np.testing.assert_allclose(frames[:, 9, 9] * 20 + 35, [20, 30, 40, 50], atol=1e-4)
+
+
+def test_scaling_by_the_bolus_hides_its_strength_but_not_a_lesion():
+    spec, flow = Spec.model_validate(FORMAT_1 | {"preprocessing": "bolus"}), 1 - 0.5 * box((8, 12), (8, 12)).values
+
+    def prepared(rise_hu):
+        return NetworkInput(scan_of(30 + rise_hu * np.multiply.outer([0, 0.5, 1, 0.5], flow)).series, spec).slice(1)
+
+    np.testing.assert_allclose(prepared(8), prepared(24), atol=1e-4)
+    assert prepared(8)[2, [30, 9], 9].tolist() == pytest.approx([1 / 1.5, 0.5 / 1.5], abs=0.01)
+    assert not prepared(0).any()
 
 
 def test_equalising_gives_a_flat_histogram():
@@ -199,3 +215,41 @@ def test_a_checkpoint_that_would_run_code_is_refused(tmp_path):
 def test_a_class_name_outside_the_table_is_refused(tmp_path, field):
     with pytest.raises(InputError, match="isn't allowed"):
         Encoder.load(nnunet_folder(tmp_path, **{field: "builtins.print"}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda plans: plans["configurations"]["2d"].pop("architecture"), "before nnU-Net 2.3"),
+        (lambda plans: plans.update(transpose_forward=[1, 0, 2]), "transpose the axes"),
+        (lambda plans: plans["configurations"]["2d"].update(inherits_from="2d"), "can't be used"),
+        (lambda plans: plans["configurations"]["2d"].pop("spacing"), "it has no 'spacing'"),
+        (lambda plans: plans["configurations"]["2d"].update(preprocessor_name="Mine"), "isn't allowed"),
+        (lambda plans: plans["configurations"]["2d"]["architecture"]["arch_kwargs"]["strides"].pop(), "of stages"),
+    ],
+)
+def test_old_or_damaged_plans_are_refused(tmp_path, change, message):
+    path = nnunet_folder(tmp_path) / "plans.json"
+    change(plans := json.loads(path.read_text()))
+    path.write_text(json.dumps(plans))
+    with pytest.raises(InputError, match=message):
+        Encoder.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["fold_0/checkpoint_final.pth", "dataset.json"])
+def test_an_nnunet_file_that_is_cut_short_or_missing_is_refused(tmp_path, name):
+    path = nnunet_folder(tmp_path) / name
+    path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(InputError, match="can't be used"):
+        Encoder.load(tmp_path / "fold_0")
+    path.unlink()
+    with pytest.raises(InputError, match="no such file"):
+        Encoder.load(tmp_path)
+
+
+def test_the_notes_say_what_is_unknown_or_weak_in_an_imported_nnunet(tmp_path):
+    notes = Notes()
+    open_encoder(nnunet_folder(tmp_path), small_study(), notes)
+    text = " ".join(note.text for note in notes.remarks)
+    for part in ("training patients are unknown", "spread evenly", "pixels of 1.5 mm"):
+        assert part in text

@@ -30,14 +30,14 @@ class Embedding:
         return tuple(f"{number:03d}" for number in range(self.encoder.features))
 
     @cached_property
-    def _recipe(self) -> str:
+    def _identity(self) -> str:
         return f"{self.encoder.checksum()} {self.encoder.steps(self.settings.stride)} {self.settings.pooling}"
 
     def describe(self, scan: Admission, footprints: Sequence[Footprint]) -> Array:
         hashed = hashlib.sha256()
         for number, pixels, kind in footprints:
             hashed.update(f"{number} {kind} {len(pixels)}".encode() + pixels.tobytes())
-        name = f"embedding {self._recipe} {hashed.hexdigest()}"
+        name = f"embedding {self._identity} {hashed.hexdigest()}"
         return scan.cached(name, lambda: {"values": self._describe(scan, footprints).astype(np.float32)})["values"]
 
     def _describe(self, scan: Admission, footprints: Sequence[Footprint]) -> Array:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.lib.format import open_memmap
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..base.arrays import Array
@@ -36,16 +35,15 @@ class Examples:
         self.places, self._cumulative = np.concatenate(places), np.cumsum(np.concatenate(weights))
 
     def slice(self, scan: int, number: int) -> tuple[torch.Tensor, Array]:
-        frames, labels = self._open(scan)
-        return torch.from_numpy(frames[number].astype(np.float32)).permute(2, 0, 1), np.array(labels[number])
+        frames, labels = self._open(scan, number)
+        return torch.from_numpy(frames.astype(np.float32)).permute(2, 0, 1), np.array(labels)
 
     def batch(self, size: int, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
         """Lesions are drawn six times as often. Each example is mirrored, shifted, and changed in gain and level."""
         inputs, targets = [], []
-        for scan, number, y, x in self.places[
-            np.searchsorted(self._cumulative, rng.random(size) * self._cumulative[-1])
-        ]:
-            frames, labels = (stored[number] for stored in self._open(scan))
+        drawn = np.searchsorted(self._cumulative, rng.random(size) * self._cumulative[-1])
+        for scan, number, y, x in self.places[drawn]:
+            frames, labels = self._open(scan, number)
             shift = rng.integers(-PATCH_STRIDE // 2, PATCH_STRIDE // 2 + 1, 2)
             rows = np.clip(y + shift[0] + np.arange(self._size[0]), 0, labels.shape[0] - 1)[:: rng.choice([1, -1])]
             columns = np.clip(x + shift[1] + np.arange(self._size[1]), 0, labels.shape[1] - 1)[:: rng.choice([1, -1])]
@@ -54,19 +52,23 @@ class Examples:
             inputs.append(changed * (targets[-1] > 0)[..., None])
         return torch.from_numpy(np.array(inputs)).permute(0, 3, 1, 2), torch.from_numpy(np.array(targets)).long()
 
-    def _open(self, scan: int) -> list[Array]:
-        return [np.load(self._folder / f"{scan}-{part}.npy", mmap_mode="r") for part in ("frames", "labels")]
+    def _path(self, scan: int, number: int, part: str) -> Path:
+        return self._folder / f"{scan}-{number}-{part}.npy"
+
+    def _open(self, scan: int, number: int) -> list[Array]:
+        return [np.load(self._path(scan, number, part), mmap_mode="r") for part in ("frames", "labels")]
 
     def _write(self, scan: int, patient: StudyPatient, spec: Spec) -> Iterator[Array]:
         prepared, masks = NetworkInput(patient.series(), spec), patient.masks()
         assert masks.core
         assert masks.penumbra
         classes = np.select([masks.core.values, masks.penumbra.values], [CORE, PENUMBRA], BRAIN).astype(np.uint8)
-        shape, pixels = (len(prepared.numbers), *prepared.shape.tolist()), prepared.pixels()
-        frames = open_memmap(self._folder / f"{scan}-frames.npy", "w+", np.float16, (*shape, spec.frames))
-        labels = open_memmap(self._folder / f"{scan}-labels.npy", "w+", np.uint8, shape)
+        pixels = prepared.pixels()
         for place, number in enumerate(prepared.numbers):
             measured = classes[number] * ~np.isnan(prepared.series.slice(number)).any(axis=0)
-            frames[place] = prepared.slice(number).permute(1, 2, 0).numpy()
-            labels[place] = measured.ravel()[pixels] * (pixels >= 0)
-            yield labels[place]
+            labels = measured.ravel()[pixels] * (pixels >= 0)
+            frames = prepared.slice(number).permute(1, 2, 0).half().contiguous().numpy()
+            # Written through a memory map, a full disk would kill the process without a word.
+            np.save(self._path(scan, place, "frames"), frames)
+            np.save(self._path(scan, place, "labels"), labels)
+            yield labels

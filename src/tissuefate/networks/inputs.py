@@ -13,6 +13,7 @@ from ..study.series import BrainSeries
 from .spec import Channel, Spec
 
 _WINDOW_HU, _CENTRE_HU, _UNIT_HU = (0, 100), 35, 20
+_UNIT_RISES, _LEAST_RISE_HU = 1.5, 2.0
 _BINS, _MJNET_MULTIPLE = 256, 8
 
 
@@ -96,6 +97,9 @@ class NetworkInput:
             return self._by_channel(self.spec.preprocessing)
         if self.spec.preprocessing == "window":
             return lambda frames, inside: (frames.clip(*_WINDOW_HU) - _CENTRE_HU) / _UNIT_HU * inside
+        if self.spec.preprocessing == "bolus":
+            level_hu, rise_hu = self._level_and_rise_hu()
+            return lambda frames, inside: (frames.clip(*_WINDOW_HU) - level_hu) / (_UNIT_RISES * rise_hu) * inside
         low, high = np.sort([f(v) for v in self._brain_values() if v.size for f in (np.min, np.max)])[[0, -1]]
 
         def root(values: Array) -> Array:
@@ -107,6 +111,13 @@ class NetworkInput:
             levels -= np.average(levels, weights=counts)
             levels /= np.sqrt(np.average(levels**2, weights=counts)) or 1
         return lambda frames, inside: np.interp(root(frames), (np.arange(_BINS) + 0.5) / _BINS, levels) * inside
+
+    def _level_and_rise_hu(self) -> tuple[float, float]:
+        """Of the brain's mean curve. Core is low flow relative to the rest of the brain, which a patch can't see."""
+        sums = [(values.clip(*_WINDOW_HU).sum(axis=1, dtype=float), values.shape[1]) for values in self._brain_values()]
+        curve = np.sum([total for total, _ in sums], axis=0) / max(sum(count for _, count in sums), 1)
+        level_hu = float(curve[: curve.argmax() + 1].min())
+        return level_hu, max(float(curve.max()) - level_hu, _LEAST_RISE_HU)
 
     def _by_channel(self, channels: list[Channel]) -> Callable[[Array, Array], Array]:
         """As nnU-Net does it, with statistics over the box around the skull-stripped brain."""

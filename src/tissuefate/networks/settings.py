@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from ..base.errors import InputError
+from ..base.checks import check_fields
 from .spec import Architecture, Preprocessing
 
 _RANGES = {
@@ -27,7 +27,7 @@ class TrainingSettings:
     architecture: Architecture
     minutes: float | None = None
     steps: int | None = None
-    preprocessing: Preprocessing = "window"
+    preprocessing: Preprocessing | None = None
     align: bool = True
     frames: int = 30
     pixel_mm: float | None = None
@@ -35,9 +35,4 @@ class TrainingSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"--{name.replace('_', '-')}: {value:g} is out of range. Give {low} to {high}.")
-        for name, allowed in {"architecture": get_args(Architecture), "preprocessing": get_args(Preprocessing)}.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"--{name}: {value!r} is unknown. Choose from: {', '.join(allowed)}.")
+        check_fields(self, {"architecture": get_args(Architecture), "preprocessing": get_args(Preprocessing)}, _RANGES)

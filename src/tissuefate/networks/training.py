@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +17,19 @@ from ..study import StudyPatient
 from .encoder import Encoder, best_device, lesion_masks, read_tensors, write_tensors
 from .examples import CORE, PENUMBRA, Examples
 from .inputs import artery_peak_s
-from .recipes import RECIPES
+from .procedures import PROCEDURES
 from .settings import TrainingSettings
 from .spec import RESUME, Round, Spec, damaged
-from .unet import plan_unet
+from .unet import COARSEST_UNET_MM, plan_unet
 
 _DEFAULT_MINUTES, _ROUNDS, _LONGEST_ROUND_S = 60.0, 10, 600.0
 _VALIDATION_SLICES, _GRADIENT_NORM = 32, 12.0
+# By kind of device, the type that mixed precision computes in.
+_HALF_PRECISION = {"cuda": torch.float16}
 
 
 def plan(train: Sequence[StudyPatient], validation: Sequence[StudyPatient], settings: TrainingSettings) -> Spec:
-    """The clock and pixel size are the training scans' median."""
+    """The clock and pixel size are the training scans' median, but nnU-Net gets no coarse pixels."""
     clocks, boxes_mm = [], []
     for patient in train:
         series = patient.series()
@@ -35,19 +37,22 @@ def plan(train: Sequence[StudyPatient], validation: Sequence[StudyPatient], sett
         # Spread by frame number, so that a protocol's dense first pass stays dense.
         clocks.append(np.interp(np.linspace(0, len(times_s) - 1, settings.frames), np.arange(len(times_s)), times_s))
         boxes_mm.append(series.brain.values[bounding_box(series.brain.values)].shape[1:] * patient.grid.spacing_mm[1:])
-    pixel_mm = settings.pixel_mm or float(np.median([patient.grid.spacing_mm[1:] for patient in train]))
+    own_mm = float(np.median([patient.grid.spacing_mm[1:] for patient in train]))
+    pixel_mm = settings.pixel_mm or (min(own_mm, COARSEST_UNET_MM) if settings.architecture == "nnunet" else own_mm)
     height, width = np.rint(np.max(boxes_mm, axis=0) / pixel_mm).astype(int).tolist()
+    preprocessing = settings.preprocessing or PROCEDURES[settings.architecture].preprocessing
+    chosen = asdict(replace(settings, preprocessing=preprocessing))
     return Spec(
         architecture=settings.architecture,
         frames=settings.frames,
         frame_times_s=np.median(clocks, axis=0).round(3).tolist(),
         clock="artery peak" if settings.align else "start",
         pixel_mm=(pixel_mm, pixel_mm),
-        preprocessing=settings.preprocessing,
+        preprocessing=preprocessing,
         unet=plan_unet((height, width)) if settings.architecture == "nnunet" else None,
         trained_on=[str(patient.fingerprint) for patient in train],
         validated_on=[str(patient.fingerprint) for patient in validation],
-        training={name: value for name, value in asdict(settings).items() if name != "minutes"},
+        training={name: value for name, value in chosen.items() if name != "minutes"},
         finished=False,
     )
 
@@ -56,7 +61,7 @@ class Training:
     """A batch depends only on the seed and its step's number, so weights and optimiser are all the state there is."""
 
     def __init__(self, spec: Spec, settings: TrainingSettings, earlier: Path | None) -> None:
-        self.settings, self.recipe, self.device = settings, RECIPES[spec.architecture], best_device()
+        self.settings, self.procedure, self.device = settings, PROCEDURES[spec.architecture], best_device()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
             self.encoder = Encoder.load(earlier) if earlier else Encoder.untrained(spec)
@@ -66,8 +71,8 @@ class Training:
                 "(only --minutes may change), or choose a new folder."
             )
         self.parameters = list(self.encoder.network.to(self.device).parameters())
-        self.optimiser = self.recipe.optimiser(self.parameters, lr=self.recipe.rate(0))
-        self.scaler = torch.amp.GradScaler("cuda", enabled=self.device.type == "cuda")
+        self.optimiser = self.procedure.optimiser(self.parameters, lr=self.procedure.rate(0))
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.device.type in _HALF_PRECISION)
         self.shown: list[tuple[Array, Array, Array]] = []
         if earlier:
             self._restore(earlier / RESUME)
@@ -104,9 +109,9 @@ class Training:
             since_s = time.monotonic() - last_round
             is_due = (done - validated) * _ROUNDS >= 1 or since_s > _LONGEST_ROUND_S
             # Validation may take no more than a seventh of the time.
-            if stop or (is_due and since_s > 6 * reserve_s):
+            if stop or not math.isfinite(losses[-1]) or (is_due and since_s > 6 * reserve_s):
                 began, loss = time.monotonic(), float(np.mean(losses))
-                if not math.isfinite(loss):
+                if not (math.isfinite(loss) and all(one.isfinite().all() for one in self.encoder.tensors().values())):
                     raise InputError(f"Training diverged at step {step}. Try another --seed or --preprocessing.")
                 latest = Round(step=step, seconds=seconds, loss=loss, **self._validate(validation))
                 history, losses = [*history, latest], []
@@ -128,12 +133,16 @@ class Training:
         tensors = read_tensors(path)
         states: dict[int, dict[str, Any]] = {}
         try:
+            if not all(value.isfinite().all() for value in tensors.values()):
+                raise ValueError("a value isn't finite")
             scale, tracker = tensors.pop("scaler").tolist()
             for key, value in tensors.items():
                 number, name = key.split(".")
                 if value.ndim and value.shape != self.parameters[int(number)].shape:
                     raise ValueError(f"{key} has another shape")
                 states.setdefault(int(number), {})[name] = value
+            if any(set(state) != self.procedure.state for state in states.values()):
+                raise ValueError("the optimiser's state is incomplete")
         except (KeyError, ValueError, IndexError, TypeError) as error:
             raise damaged(path, error) from error
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
@@ -141,12 +150,14 @@ class Training:
 
     def _step(self, train: Examples, step: int, done: float) -> float:
         rng = np.random.default_rng([self.settings.seed, step])
-        inputs, labels = (part.to(self.device) for part in train.batch(self.settings.batch or self.recipe.batch, rng))
-        self.optimiser.param_groups[0]["lr"] = self.recipe.rate(done)
+        inputs, labels = (
+            part.to(self.device) for part in train.batch(self.settings.batch or self.procedure.batch, rng)
+        )
+        self.optimiser.param_groups[0]["lr"] = self.procedure.rate(done)
         self.optimiser.zero_grad()
-        with torch.autocast("cuda", torch.float16, enabled=self.scaler.is_enabled()):
+        with torch.autocast(self.device.type, _HALF_PRECISION.get(self.device.type), enabled=self.scaler.is_enabled()):
             outputs = self.encoder.network.train()(inputs)
-        loss = self.recipe.loss(outputs, labels)
+        loss = self.procedure.loss(outputs, labels)
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimiser)
         torch.nn.utils.clip_grad_norm_(self.parameters, _GRADIENT_NORM)

@@ -8,6 +8,8 @@ from torch import nn
 from .spec import UNetPlan
 
 EMBEDDED_STAGE = 3
+# A cell of that stage sees 47 pixels across. At coarser pixels it sees tissue of both fates, and can't tell them apart.
+COARSEST_UNET_MM = 0.5
 
 
 def plan_unet(largest: tuple[int, int]) -> UNetPlan:

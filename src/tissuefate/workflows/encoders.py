@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = ["Segmentation", "Trained", "TrainingSettings", "segment_with_encoder", "train_encoder"]
 
 _KIND, _FOLDS, _SAVE_EVERY_S = "encoder train", 5, 60.0
+_COARSE_UNET_MM = 0.7
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,10 @@ def train_encoder(
                 Examples(validation, spec, Path(scratch, "validation")),
             )
         except OSError as error:
-            raise InputError(f"{scratch}: {error.strerror}. Set TMPDIR to a disk with room for the scans.") from error
+            raise InputError(
+                f"{scratch}: the prepared scans can't be written ({error.strerror or 'no room'}). Set TMPDIR to a disk "
+                "with room for them."
+            ) from error
         if not any(area for _, _, area in sets[0].lesion_areas):
             raise InputError(f"{study}: no training scan has core or penumbra. Add patients with a stroke.")
         training.run(*sets, time.monotonic() - began, told)
@@ -120,7 +124,7 @@ def segment_with_encoder(
     """Write ``core``, ``penumbra`` and ``hypoperfused`` masks for each patient, and segmentation.csv."""
     notes, rows = Notes(), []
     cohort = Study.open(study, group=group, only=only, exclude=exclude).without(_unreadable).or_refuse()
-    network = open_encoder(Path(encoder), cohort, notes)
+    network = _open_noting(Path(encoder), cohort, notes)
     seen = people_seen(network.spec, cohort)
     with output_folder(Path(output), "encoder segment") as folder:
         for done, patient in enumerate(cohort):
@@ -145,7 +149,18 @@ def segment_with_encoder(
 
 
 def open_encoder(folder: Path, study: Study, notes: Notes) -> "Encoder":
-    """Load an encoder for these patients, and note what a reader of its results must know."""
+    """Load an encoder to embed these patients with, and note what a reader of its results must know."""
+    encoder = _open_noting(folder, study, notes)
+    if encoder.spec.unet and (pixel_mm := max(encoder.spec.pixel_mm)) > _COARSE_UNET_MM:
+        notes.add(
+            f"{folder.resolve().name} works at pixels of {pixel_mm:.1f} mm, so its features span more tissue than most "
+            "infarcts do, and its `no evidence` says little. Train it at pixels of 0.5 mm.",
+            "review",
+        )
+    return encoder
+
+
+def _open_noting(folder: Path, study: Study, notes: Notes) -> "Encoder":
     networks.require()
     from ..networks.encoder import Encoder
 

@@ -20,11 +20,15 @@ def command(
     steps: Annotated[int | None, Option(help="Train for so many batches, which is exactly repeatable.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the training in the output folder.")] = False,
     preprocessing: Annotated[
-        Literal["window", "equalised", "equalised-z"], Option(help="0 to 100 HU, or one histogram for each scan.")
-    ] = "window",
+        Literal["window", "bolus", "equalised", "equalised-z"] | None,
+        Option(help="0 to 100 HU (nnunet's default); that scaled by the scan's bolus (mjnet's); or its histogram."),
+    ] = None,
     align: Annotated[bool, Option(help="Count time from the artery's peak, not from the scan's start.")] = True,
     frames: Annotated[int, Option(help="Every scan is resampled to so many.")] = 30,
-    pixel_mm: Annotated[float | None, Option(help="By default the scans' median. Coarser is faster.")] = None,
+    pixel_mm: Annotated[
+        float | None,
+        Option(help="By default the scans' median, or 0.5 for nnunet if that is finer. Coarser is faster."),
+    ] = None,
     batch: Annotated[int | None, Option(help="By default 32 patches for mjnet, and 2 slices for nnunet.")] = None,
     seed: Annotated[int, Option(help="For the split, the first weights and the batches.")] = 0,
     group: Group = None,
@@ -53,12 +57,16 @@ def command(
                 shown.add(percent)
                 bar(percent, 100)
             if latest:
-                dice = "none" if latest.dice_hypoperfused is None else f"{latest.dice_hypoperfused:.2f}"
-                print(f"Step {latest.step}: loss {latest.loss:.3f}, validation Dice {dice}", flush=True)
+                whole, core = (
+                    "none" if one is None else f"{one:.2f}" for one in (latest.dice_hypoperfused, latest.dice_core)
+                )
+                print(f"Step {latest.step}: loss {latest.loss:.3f}, validation Dice {whole} (core {core})", flush=True)
 
         found = train_encoder(study, output, settings, resume=resume, progress=progress, **picked(group, only, exclude))
     for out in found.study.left_out:
         if out.status != "not picked":
             echo(f"Out: {out.id}. {out.reason}")
+    for region, score in found.spec.unlearnt().items():
+        echo(f"Note: it has hardly learnt {region}: its validation Dice is {score:.2f}. Train for longer.")
     echo("Finished." if found.spec.finished else "Paused. Go on with --resume.")
     echo((output / "report.html").resolve())

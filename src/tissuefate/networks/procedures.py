@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .spec import Preprocessing
+
 
 def _overlaps(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Soft true positives, false positives and false negatives of each class, over the batch."""
@@ -36,21 +38,32 @@ def deep_dice_and_entropy(outputs: list[Tensor], labels: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """``rate`` takes the share of the training that is done."""
+class Procedure:
+    """``rate`` takes the share of the training that is done. ``state`` names what the optimiser keeps for a weight."""
 
     batch: int
+    preprocessing: Preprocessing
     loss: Callable[[Any, Tensor], Tensor]
     optimiser: Callable[..., torch.optim.Optimizer]
+    state: set[str]
     rate: Callable[[float], float]
 
 
-RECIPES = {
-    "mjnet": Recipe(32, focal_tversky, torch.optim.AdamW, lambda done: 1e-3 * (1 + math.cos(math.pi * done)) / 2),
-    "nnunet": Recipe(
+PROCEDURES = {
+    "mjnet": Procedure(
+        32,
+        "bolus",
+        focal_tversky,
+        torch.optim.AdamW,
+        {"step", "exp_avg", "exp_avg_sq"},
+        lambda done: 1e-3 * (1 + math.cos(math.pi * done)) / 2,
+    ),
+    "nnunet": Procedure(
         2,
+        "window",
         deep_dice_and_entropy,
         partial(torch.optim.SGD, momentum=0.99, nesterov=True, weight_decay=3e-5),
+        {"momentum_buffer"},
         lambda done: 0.01 * (1 - done) ** 0.9,
     ),
 }
