@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+IS_RESIDUAL = {"ExperimentPlanner": False, "nnUNetPlannerResEncM": True}
 _REFERENCE = """
 import json, pathlib, sys
 import numpy as np, SimpleITK as sitk, torch
@@ -19,7 +20,7 @@ from nnunetv2.experiment_planning.plan_and_preprocess_api import extract_fingerp
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
-root = pathlib.Path(sys.argv[1])
+root, planner = pathlib.Path(sys.argv[1]), sys.argv[2]
 frames, raw = np.load(root / "frames.npy"), root / "raw" / "Dataset001_CTP"
 for part in ("imagesTr", "labelsTr"):
     (raw / part).mkdir(parents=True)
@@ -33,8 +34,8 @@ labels = {"background": 0, "penumbra": 1, "core": 2}
 dataset = {"channel_names": channels, "labels": labels, "numTraining": 1, "file_ending": ".nii.gz"}
 (raw / "dataset.json").write_text(json.dumps(dataset))
 extract_fingerprints([1], num_processes=1)
-plan_experiments([1])
-plans, dataset = (json.loads(path.read_text()) for path in (next(root.rglob("nnUNetPlans.json")), raw / "dataset.json"))
+name = plan_experiments([1], planner)
+plans, dataset = (json.loads(path.read_text()) for path in (next(root.rglob(f"{name}.json")), raw / "dataset.json"))
 trainer = nnUNetTrainer(plans | {"continue_training": False}, "2d", 0, dataset, torch.device("cpu"))
 (cases := pathlib.Path(trainer.preprocessed_dataset_folder)).mkdir()
 (cases / "one.b2nd").touch()  # The trainer only looks at the ending.
@@ -62,7 +63,7 @@ for pixel_mm in (1.2, 1.0):
 """
 
 
-def main(root, python):
+def main(root, python, planner):
     from tissuefate.image import Grid, Mask
     from tissuefate.networks.encoder import Encoder
     from tissuefate.networks.inputs import NetworkInput
@@ -73,7 +74,8 @@ def main(root, python):
     frames = (np.random.default_rng(0).normal(40, 8, (4, *brain.shape)).round() * brain).astype(np.float32)
     np.save(root / "frames.npy", frames)
     places = {f"nnUNet_{name}": str(root / name) for name in ("raw", "preprocessed", "results")}
-    subprocess.run([python, "-c", _REFERENCE, root], env=os.environ | places, check=True, stdout=subprocess.DEVNULL)
+    command = [python, "-c", _REFERENCE, root, planner]
+    subprocess.run(command, env=os.environ | places, check=True, stdout=subprocess.DEVNULL)
     encoder, errors = Encoder.load(next(root.glob("results/*/*"))), []
     for pixel_mm in (1.2, 1.0):
         mask, times_s = Mask(brain, Grid.upright(brain.shape, (5.0, pixel_mm, pixel_mm))), np.arange(4.0)
@@ -82,13 +84,16 @@ def main(root, python):
         places = np.indices(theirs.shape[1:]).reshape(2, -1) * encoder.steps(1)[:, None]
         (ours,) = encoder.embed(NetworkInput(series, encoder.spec).slice(1), *places)
         errors.append(np.abs(ours.T.reshape(theirs.shape) - theirs).max())
-        print(f"pixels of {pixel_mm} mm, features {theirs.shape}: largest difference {errors[-1]:.1e}")
-    return max(errors) < 1e-4
+        print(f"{planner}, pixels of {pixel_mm} mm, {theirs.shape}: largest difference {errors[-1]:.1e}")
+    return max(errors) < 1e-4 and encoder.spec.unet.residual == IS_RESIDUAL[planner]
 
 
 if __name__ == "__main__":
     if "NNUNET_PYTHON" not in os.environ:
         print("Skipped: NNUNET_PYTHON doesn't name a Python that has nnunetv2.")
         sys.exit(0)
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(0 if main(Path(scratch), os.environ["NNUNET_PYTHON"]) else "The features differ from nnU-Net's.")
+    agrees = True
+    for planner in IS_RESIDUAL:
+        with tempfile.TemporaryDirectory() as scratch:
+            agrees &= main(Path(scratch), os.environ["NNUNET_PYTHON"], planner)
+    sys.exit(0 if agrees else "The features differ from nnU-Net's.")
