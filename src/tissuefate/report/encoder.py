@@ -9,8 +9,7 @@ from ..image import Grid, Image, Mask
 from ..networks.spec import Spec
 from .figures import as_svg, panels, svg_url
 from .pages import render
-from .prepared import COLOURS
-from .slices import Outline, Scale, data_url, montage
+from .slices import COLOURS, Outline, Scale, data_url, montage
 
 _EXAMPLES = 6
 
@@ -22,25 +21,38 @@ def encoder_report(spec: Spec, shown: Sequence[tuple[Array, Array, Array]]) -> s
     loss.plot(steps, [point.loss for point in spec.history], marker="o")
     loss.set(xlabel="Step", ylabel="Training loss", ylim=(0, None))
     for name in ("hypoperfused", "core"):
-        dice.plot(steps, np.array([getattr(point, f"dice_{name}") for point in spec.history], float), "o-", label=name)
+        scores = np.array([getattr(point, f"dice_{name}") for point in spec.history], float)
+        dice.plot(steps, scores, "o-", label=name, clip_on=False)
     dice.set(xlabel="Step", ylabel="Validation Dice", ylim=(0, 1))
     dice.legend(frameon=False)
     ranked = sorted((one for one in shown if np.isfinite(one[0]).any()), key=lambda one: -one[1].sum())
-    examples = [_pair(spec, *one) for one in ranked[:: max(len(ranked) // _EXAMPLES, 1)][:_EXAMPLES]]
-    return render("encoder.html", spec=spec, curves=svg_url(as_svg(figure)), examples=examples, colours=COLOURS)
+    places = np.unique(np.linspace(0, len(ranked) - 1, min(len(ranked), _EXAMPLES)).round().astype(int))
+    rows = _rows(spec, [ranked[place] for place in places]) if ranked else []
+    return render("encoder.html", spec=spec, curves=svg_url(as_svg(figure)), rows=rows, colours=COLOURS)
 
 
-def _pair(spec: Spec, picture: Array, true: Array, found: Array) -> list[str]:
-    grid = Grid.upright((1, picture.shape[0], picture.shape[1]), (1.0, *spec.pixel_mm))
-    image, (low, high) = Image(picture[None], grid), np.nanpercentile(picture, [1, 99.5])
-    outlines = [
-        [
-            Outline(Mask(mask[None], grid), COLOURS[name], 0.25)
-            for name, mask in zip(("penumbra", "core"), masks, strict=True)
+def _rows(spec: Spec, examples: Sequence[tuple[Array, Array, Array]]) -> list[str]:
+    """The examples on one grey scale, first with the true masks and then with the found ones."""
+    pictures, true, found = zip(*examples, strict=True)
+    values = _stacked(pictures, np.nan)
+    grid = Grid.upright((len(values), values.shape[1], values.shape[2]), (1.0, *spec.pixel_mm))
+    image, (low, high), rows = Image(values, grid), np.nanpercentile(values, [1, 99]), []
+    for masks in (_stacked(true, False), _stacked(found, False)):
+        outlines = [
+            Outline(Mask(masks[:, n], grid), COLOURS[name], 0.25) for n, name in enumerate(("penumbra", "core"))
         ]
-        for masks in (true, found)
-    ]
-    return [
-        data_url(montage(image, Scale(low, high + 1e-6), image.measured(), [0], outlines=one, panel_px=180))
-        for one in outlines
-    ]
+        scale, slices = Scale(low, high + 1e-6), range(len(values))
+        rows.append(data_url(montage(image, scale, image.measured(), slices, outlines=outlines, panel_px=186)))
+    return rows
+
+
+def _stacked(slices: Sequence[Array], fill: float) -> Array:
+    """Each in the middle of the largest one's rows and columns."""
+    size = np.max([one.shape for one in slices], axis=0)
+    gaps = [size - one.shape for one in slices]
+    return np.array(
+        [
+            np.pad(one, np.c_[gap // 2, gap - gap // 2], constant_values=fill)
+            for one, gap in zip(slices, gaps, strict=True)
+        ]
+    )
