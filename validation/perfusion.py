@@ -1,6 +1,6 @@
 """The default pipeline on simulated patients: ordinary CT, ordinary MRI, and CT pushed past the ordinary.
 
-Seeds under 8000 were used in development. Give a first seed to try others.
+Seeds under 9000 were used in development. Give a first seed to try others.
 """
 
 import sys
@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tissuefate import analyse_perfusion
+from tissuefate import Settings, analyse_perfusion
 from tissuefate.image.grid import apply_affine
+from tissuefate.io.memory import to_nibabel
+from tissuefate.simulation.dwi import simulate_dwi
 from tissuefate.simulation.mri import MR_PROTOCOL, Magnet, simulate_mr
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.scanner import Movement
@@ -39,9 +41,11 @@ def hard_patient(seed):
     return replace(patient, **changes), ", ".join(names)
 
 
-def run(label, patient, simulate=simulate_ct):
+def run(label, patient, simulate=simulate_ct, *, with_diffusion=False):
     scan, truth = simulate(patient)
-    result = analyse_perfusion(scan)
+    diffusion = simulate_dwi(patient.head, scan.series.grid, truth.core) if with_diffusion else ()
+    settings = Settings(dwi=tuple(map(to_nibabel, diffusion)), b_values=(0, 1000))
+    result = analyse_perfusion(scan, settings=settings)
     row = {"quality": result.quality, "noise": patient.noise_hu, "healthy": truth.side is None}
     row |= {"true_hypoperfused": truth.hypoperfused.volume_ml, "true_core": truth.core.volume_ml}
     if result.volumes:
@@ -105,9 +109,12 @@ def magnetic(seeds):
     def simulate(patient):
         return simulate_mr(patient, Magnet(3.0, 0.03) if patient.head.seed % 2 else Magnet())
 
-    rows = [run(f"MRI {seed}", replace(random_patient(seed), protocol=MR_PROTOCOL), simulate) for seed in seeds]
-    print("MRI hypoperfused:", agreement(errors(rows, "hypoperfused")))
-    print(f"MRI mean absolute error {np.abs(errors(rows, 'hypoperfused')).mean():.1f} mL")
+    rows = []
+    for label, with_diffusion in (("MRI", False), ("MRI with diffusion", True)):
+        patients = {seed: replace(random_patient(seed), protocol=MR_PROTOCOL) for seed in seeds}
+        own = [run(f"{label} {seed}", one, simulate, with_diffusion=with_diffusion) for seed, one in patients.items()]
+        print(f"{label}: {sum(row['quality'] == 'ok' for row in own)} ok;", agreement(errors(own, "hypoperfused")))
+        rows += own
     wrong = sum(not row.get("right_side") for row in rows)
     return {f"MRI: wrong or missing side in {wrong} of {len(rows)}": wrong == 0}
 
@@ -124,7 +131,7 @@ def hard(seeds):
 
 
 if __name__ == "__main__":
-    first = int(sys.argv[1]) if len(sys.argv) > 1 else 8000
+    first = int(sys.argv[1]) if len(sys.argv) > 1 else 9000
     checks = ordinary(range(first, first + 48)) | sudden_motion(range(first + 100, first + 110))
     checks |= magnetic(range(first + 200, first + 220)) | hard(range(first + 300, first + 400))
     for text, passed in checks.items():

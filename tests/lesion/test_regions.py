@@ -19,14 +19,14 @@ def ball(x, radius):
     return np.sqrt((X - x) ** 2 + Y**2 + Z**2) < radius
 
 
-def regions(*painted, rule="rapid", anatomy=ANATOMY):
+def regions(*painted, rule="rapid", anatomy=ANATOMY, doubtful=None):
     values = np.tile(np.array(NORMAL, float), (*GRID.shape, 1))
     for where, tissue in painted:
         values[where] = tissue
     maps = {name: Image(values[..., n], GRID).within(BRAIN) for n, name in enumerate(("cbf", "cbv", "tmax"))}
     maps["mtt"] = Image(60 * maps["cbv"].values / maps["cbf"].values, GRID)
     notes = Notes()
-    return find_regions(maps, anatomy, RULES[rule], None, notes), notes
+    return find_regions(maps, anatomy, RULES[rule], None, notes, doubtful=doubtful), notes
 
 
 @pytest.mark.parametrize("rule", ["rapid", "intellispace", "syngo", "vitrea"])
@@ -62,6 +62,12 @@ def test_the_reference_leaves_out_vessels_and_fluid():
 
 def test_the_fringe_of_a_vein_is_no_lesion():
     assert not regions((ball(-40, 15), (90, 9, 8)))[0].hypoperfused.count
+
+
+def test_a_small_piece_that_motion_mostly_made_is_no_lesion():
+    late = (ball(-40, 14), PENUMBRA)
+    assert regions(late, doubtful=Mask(X < -46, GRID))[0].side == "left"
+    assert regions(late, doubtful=Mask(X < -35, GRID))[0].side is None
 
 
 def test_a_ring_of_delay_does_not_swallow_normal_brain():

@@ -110,8 +110,14 @@ def test_the_sweep_equals_a_loop_over_thresholds():
     passed = levels(Image(scores, grid), Mask(room, grid))
     curve = dice_curve(passed, Mask(truth, grid), ~Mask.empty(grid))
     for at, threshold in enumerate(THRESHOLDS):
-        grown = ndimage.binary_dilation((scores > np.float32(threshold)) & room, np.ones((3, 3, 3)))
-        labels, _ = ndimage.label(ndimage.binary_erosion(grown, np.ones((3, 3, 3)), border_value=1) & room)
+        closed = ndimage.binary_closing(np.pad((scores > np.float32(threshold)) & room, 1), np.ones((3, 3, 3)))
+        labels, _ = ndimage.label(closed[1:-1, 1:-1, 1:-1] & room)
         mask = (np.bincount(labels.ravel()) >= 10)[labels] & (labels > 0)
         assert np.array_equal(passed > at, mask)
         assert curve[at] == pytest.approx(2 * (mask & truth).sum() / (mask.sum() + truth.sum()))
+
+
+def test_closing_does_not_copy_a_mask_into_the_slabs_last_slice():
+    grid, scores = Grid.upright((5, 12, 12), (5.0, 2.0, 2.0)), np.zeros((5, 12, 12))
+    scores[1:4, 3:9, 3:9] = 0.9
+    assert np.array_equal(levels(Image(scores, grid), ~Mask.empty(grid)) > 50, scores > 0.5)

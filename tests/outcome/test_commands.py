@@ -65,6 +65,7 @@ def test_a_raw_scan_gets_the_prediction_of_the_prepared_one(cli, cohort, study, 
     summary = json.loads((tmp_path / "one" / "summary.json").read_text())
     groups = summary["outcome"]["groups"]
     for found in rows_of(tmp_path / "all" / "predictions.csv"):
+        assert "trained on this person" in found["flags"]
         assert groups[found["group"]]["expected_ml"] == pytest.approx(float(found["expected_ml"]), rel=0.02)
     assert groups["REC"]["saved_ml"] == pytest.approx(
         groups["OCC"]["expected_ml"] - groups["REC"]["expected_ml"], abs=0.02
@@ -104,7 +105,8 @@ def test_a_models_own_patients_stay_out_of_its_test(cli, study, tmp_path):
 
 def test_a_small_group_gets_a_message_and_no_number(cli, study, tmp_path):
     run = cli("evaluate", study, "-o", tmp_path / "a", "--recipe", "logistic", "--exclude", "sim001")
-    assert (run.status, "Group REC: 2 to train on are too few" in run.out) == (3, True)
+    assert (run.status, "Group REC: too few patients are left to train on (2)" in run.out) == (3, True)
+    assert json.loads((tmp_path / "a" / "summary.json").read_text())["patients"] == 4
     assert {row["group"] for row in rows_of(tmp_path / "a" / "scores.csv")} == {"OCC"}
     assert cli("train", study, "-o", tmp_path / "b", "--only", "sim001,sim002").status == 2
     assert not (tmp_path / "b").exists()

@@ -141,3 +141,12 @@ def test_values_and_voxels_unlike_the_training_patients_are_flagged():
 def test_bad_recipes_are_refused(options):
     with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         choose_recipe(**{"recipe": "glm"} | options)
+
+
+def test_a_model_that_marks_the_whole_hemisphere_is_flagged():
+    recipe = choose_recipe("glm")
+    model, table = trained(recipe), example(1, recipe).table
+    assert not any("means nothing" in flag for flag in model.flags(table))
+    useless = replace(model, groups={"all": replace(model.groups["all"], threshold=0.0)})
+    assert useless.predict(table)["all"].mask.count > 0.9 * table.affected.count
+    assert any("means nothing" in flag for flag in useless.flags(table))

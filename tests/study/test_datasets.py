@@ -102,6 +102,13 @@ def test_a_draft_finds_the_scans_guesses_no_mask_and_keeps_names_out_of_ids(simu
             draft_cohort(folder, tmp_path / "b.csv")
 
 
+def test_a_folder_one_level_off_is_refused_with_the_way_out(simulated, tmp_path, cli):
+    assert "just above" in cli("inspect", simulated, "--cohort", tmp_path / "draft.csv").err
+    assert not (tmp_path / "draft.csv").exists()
+    assert "cohort.csv" in cli("prepare", simulated, "-o", tmp_path / "study").err
+    assert "If you mean perfusion.nii.gz" in cli("inspect", simulated / "scans" / "sim001").err
+
+
 def test_a_draft_groups_loose_files_by_patient(public_data, tmp_path):
     rows = draft_cohort(public_data / "isles2022", tmp_path / "draft.csv").rows
     assert [row["patient"] for row in rows] == [f"sub-strokecase000{number}" for number in (1, 2, 9)]

@@ -14,6 +14,7 @@ from tissuefate import Settings, analyse_perfusion
 from tissuefate.image import Grid, Image
 from tissuefate.image.grid import rigid_matrix
 from tissuefate.io.images import write_image, write_series
+from tissuefate.simulation.cohort import CohortPlan, draw_member
 from tissuefate.simulation.dwi import simulate_dwi
 from tissuefate.simulation.mri import MR_PROTOCOL, Magnet, simulate_mr
 from tissuefate.simulation.scanner import Movement
@@ -115,3 +116,10 @@ def test_the_core_comes_from_a_diffusion_scan_in_another_pose(cli, tmp_path):
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["core_from"], summary["quality"]) == ("diffusion", "ok")
     assert "b1000" not in json.dumps(summary)
+
+
+def test_a_move_across_thick_slices_costs_no_frame():
+    scan, truth = simulate_mr(draw_member(CohortPlan(modality="mr", matrix=80, slices=14, slice_mm=7), 3).patient)
+    result = analyse_perfusion(scan)
+    assert result.contrast.motion.usable[2:].all()
+    assert result.volumes.hypoperfused_ml == pytest.approx(truth.hypoperfused.volume_ml, rel=0.2)

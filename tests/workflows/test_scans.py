@@ -67,6 +67,11 @@ DOUBTFUL = {
     "two boluses": (varied(bolus={"second_after_s": 22.0}, protocol={"frames": 34}), "review", "rises twice"),
     "no artery": (varied(bolus={"artery_fill": 0.0}), "failed", "No artery"),
     "violent motion": (varied(movement=Movement(tremor_mm=9.0)), None, "[Mm]otion"),
+    "a move across thick slices at the artery's peak": (
+        varied(movement=Movement(jerk_mm=4.0, jerk_s=14.0), protocol={"slice_mm": 10.0}),
+        "review",
+        "may read too large",
+    ),
     "ends before the vein": (varied(protocol={"frames": 14}), "review", "absolute CBF and CBV"),
     "ends at the peak": (varied(protocol={"frames": 11}), "failed", "ends too soon"),
 }
@@ -116,6 +121,15 @@ def test_a_frame_smeared_by_motion_is_left_out():
     result = analyse_perfusion(with_values(scan, values))
     assert np.flatnonzero(~result.contrast.motion.usable).tolist() == [17]
     assert result.volumes.hypoperfused_ml == pytest.approx(analysed(STROKE).volumes.hypoperfused_ml, abs=3)
+
+
+@pytest.mark.parametrize(("frames", "quality"), [(slice(7, 9), "review"), (slice(6, 11), "failed")])
+def test_frames_lost_during_the_first_pass_are_flagged(frames, quality):
+    scan = simulated(STROKE)[0]
+    values = scan.series.values.copy()
+    values[frames] = ndimage.uniform_filter1d(values[frames], 11, axis=3)
+    remarks = analyse_perfusion(with_values(scan, values)).notes.remarks
+    assert [note.quality for note in remarks if "first pass" in note.text] == [quality]
 
 
 def test_five_mm_of_sudden_motion_leaves_under_a_third_of_a_mm_despite_the_holder():

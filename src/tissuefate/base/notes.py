@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 Quality = Literal["ok", "review", "failed"]
@@ -46,3 +47,9 @@ class Notes:
     def reasons(self) -> list[str]:
         """Why the verdict isn't ``ok``."""
         return [note.text for note in self.remarks if note.quality != "ok"]
+
+
+def numbered(numbers: Iterable[int]) -> str:
+    """Rising numbers for a note, as in "3, 5 to 9"."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.arrays import Array, Bools
 from ..base.errors import InputError
-from ..base.notes import Notes
+from ..base.notes import Notes, numbered
 
 # A bolus peak is about this wide, so a straight line across a longer gap can hide it.
 _HARMLESS_GAP_S = 4.5
@@ -42,9 +42,7 @@ def note_holes(where: Path, missing: Bools, times_s: Array, notes: Notes) -> Non
 
 def slice_names(which: Bools) -> str:
     numbers = np.flatnonzero(which) + 1
-    if len(numbers) > 2 and np.ptp(numbers) == len(numbers) - 1:
-        return f"slices {numbers[0]} to {numbers[-1]}"
-    return f"slice{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    return f"slice{'s' * (len(numbers) > 1)} {numbered(numbers)}"
 
 
 def fill_holes(values: Array, missing: Bools, times_s: Array) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ..anatomy.midline import Side
 from ..base.notes import Notes
 from ..image import Image, Mask
+from ..image.morphology import components
 from .rules import Rule, Threshold
 from .side import LEAST_LESION_ML, affected_side, note_small_lesion
 
@@ -82,8 +83,7 @@ def find_regions(
     def whole(passing: Mask) -> Mask:
         # Vessels are left out of the test, since veins are late anyway; those inside a lesion return as its holes.
         thinnest_mm = max(1.5, 1.01 * room.grid.spacing_mm[1:].max())
-        solid = (passing & parenchyma).opened(thinnest_mm, in_plane=True).without_specks(speck_ml)
-        solid = solid.pieces_touching((solid & deep).eroded(2.0, in_plane=True))
+        solid = _rooted((passing & parenchyma).opened(thinnest_mm, in_plane=True), deep, speck_ml)
         return (solid | (solid.closed(2.5, in_plane=True).filled() - plainly_normal)) & room
 
     late = whole(maps["tmax"].above(6.0))
@@ -124,6 +124,16 @@ def find_regions(
     )
     _judge(regions, anatomy, maps["cbf"].measured(), rule, notes)
     return regions
+
+
+def _rooted(solid: Mask, deep: Mask, speck_ml: float) -> Mask:
+    """The pieces that are no specks and reach into ``deep``. Of a small one, a third must lie there."""
+    (labels, counts), inner, voxel_ml = components(solid.values), solid & deep, solid.grid.voxel_ml
+    within, well_within = (
+        np.bincount(labels[part.values], minlength=len(counts)) for part in (inner, inner.eroded(2.0, in_plane=True))
+    )
+    is_rooted = (well_within > 0) & (within >= np.minimum(counts / 3, LEAST_LESION_ML / voxel_ml))
+    return Mask((is_rooted & (counts * voxel_ml >= speck_ml))[labels], solid.grid)
 
 
 def _speck_ml(tmax: Image, parenchyma: Mask, left: Mask, notes: Notes) -> float:

@@ -77,6 +77,12 @@ class Cohort:
         def fit(name: str, patients: list[StudyPatient]) -> GroupModel:
             examples = self.examples(patients)
             model = fit_group(examples, self.recipe, columns)
+            if model.marks_everything:
+                notes.add(
+                    f"Group {name}'s model predicts nothing in held-out patients, and its masks mean nothing. With "
+                    "so few, age, sex, NIHSS and onset time only tell patients apart: leave them out with --features.",
+                    "review",
+                )
             spans.extend(example.table.grid.spacing_mm for example in examples)
             scans.update(scan_mark(patient.fingerprint) for patient in patients)
             ranges[name] = column_ranges(examples, columns)

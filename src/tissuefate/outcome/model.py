@@ -49,9 +49,11 @@ class Model:
         return {name: group.predict(table) for name, group in self.groups.items()}
 
     def flags(self, table: Table, groups: Sequence[str] | None = None) -> list[str]:
-        """Where this patient lies outside what the groups' models were trained on."""
+        """Why to doubt these groups' predictions, above all where the patient is unlike those trained on."""
         spacing_mm = table.grid.spacing_mm
         flags = [self._spacings(spacing_mm)] if self._spacing_ratio(spacing_mm) > _COARSER else []
+        if useless := [name for name in groups or self.groups if self.groups[name].marks_everything]:
+            flags.append(f"The mask for {' and '.join(useless)} means nothing: that model marks the whole hemisphere.")
         for name, column in zip(self.inputs.columns, table.values.T, strict=True):
             spans = {group: self.ranges[group][name] for group in groups or self.groups}
             beyond = [

@@ -42,6 +42,11 @@ class GroupModel:
     errors: tuple[float, ...] = ()
     facts: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def marks_everything(self) -> bool:
+        """Whether no threshold beat calling the whole hemisphere infarct, in the training patients held out."""
+        return self.recipe.cut == "dice" and self.threshold == 0
+
     def predict(self, table: Table, seen: Mask | None = None) -> Prediction:
         """With ``seen``, volumes count only that part, so that they can be set against a partial follow-up."""
         return self.from_scores(self.classifier.risk(table.values), table, seen)

@@ -22,8 +22,10 @@ def levels(scores: Image, room: Mask, *, cleaned: bool = True) -> Array:
     passed[room.values] = THRESHOLDS.astype(np.float32).searchsorted(np.nan_to_num(scores.values[room.values]))
     if not cleaned:
         return passed
-    box = 2 * np.maximum(np.rint(CLOSING_MM / room.grid.spacing_mm), [0, 1, 1]).astype(int) + 1
-    closed = ndimage.grey_closing(passed, box, mode="nearest") * room.values
+    reach = np.maximum(np.rint(CLOSING_MM / room.grid.spacing_mm), [0, 1, 1]).astype(int)
+    # Without room beyond the slab, a mask that ends one slice short of its edge would be copied into the last slice.
+    closed = ndimage.grey_closing(np.pad(passed, np.c_[reach, reach]), 2 * reach + 1, mode="constant")
+    closed = closed[tuple(map(slice, reach, reach + passed.shape))] * room.values
     padded = np.pad(closed, 1)
     flat, least = padded.ravel(), max(round(SMALLEST_ML / room.grid.voxel_ml), 1)
     lit = np.flatnonzero(flat)

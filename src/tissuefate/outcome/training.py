@@ -29,8 +29,8 @@ def fit_group(examples: Sequence[Example], recipe: Recipe, columns: Sequence[str
     """Fit the classifier on everyone; and its threshold, calibration and interval on inner folds by person."""
     if (people := len({example.person for example in examples})) < LEAST_PEOPLE:
         raise InputError(
-            f"{people} to train on {'is' if people == 1 else 'are'} too few patients: a model needs at least "
-            f"{LEAST_PEOPLE}, besides any that are held out. Add patients, or merge groups in the `group` column."
+            f"too few patients are left to train on ({people}): a model needs at least {LEAST_PEOPLE}, besides any "
+            "that are held out. Add patients, or merge groups in the `group` column."
         )
     model = _fit_classifier(examples, recipe, columns)
     model.facts.update(scans=len(examples), people=people)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.arrays import Array
+from ..base.arrays import Array, Bools
 from ..base.notes import Notes
 from ..image import Mask
 from .curves import Curves
@@ -99,3 +99,16 @@ def check_bolus(tissue: Array, times_s: Array, least: float, unit: str, notes: N
             "failed" if shape.end < -0.1 else "review",
         )
     return True
+
+
+def check_gaps(tissue: Array, times_s: Array, frames_s: Array, usable: Bools, notes: Notes) -> None:
+    """Judge the frames that were left out by when they were: during the first pass, nothing can stand in for them."""
+    shape, kept = shape_of(tissue, times_s), np.flatnonzero(usable)
+    starts, ends = (frames_s[kept[part]][np.diff(kept) > 1] for part in (slice(-1), slice(1, None)))
+    # The arteries lead the tissue by some seconds.
+    during = np.minimum(ends, shape.centre_s + shape.width_s / 2) - np.maximum(starts, shape.centre_s - shape.width_s)
+    if (gap_s := during.max(initial=0)) > 4.5:
+        notes.add(
+            f"The frames that were left out hide {gap_s:.0f} s of the bolus's first pass.",
+            "failed" if gap_s > 8 else "review",
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.arrays import Array, Bools
-from ..base.notes import Notes
+from ..base.notes import Notes, numbered
 from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask, Series
 from ..image.grid import apply_affine, rigid_matrix
@@ -14,7 +14,8 @@ from ..image.resample import sample
 # Pixel size and blur in mm, and the number of points. The coarse level catches a sudden move.
 _LEVELS = ((4.2, 5.0, 1500), (2.1, 1.8, 5000))
 _HEAD_RADIUS_MM = 60.0
-_UNFIT_MM = 0.8
+# The most that edges may still be out after a move: this, or in thick slices this share of their thickness.
+_UNFIT_MM, _UNFIT_SLICES = 0.8, 0.16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +38,17 @@ def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0
     pyramids = thread_map(lambda number: _pyramid(series.frame(number)), range(first, len(series)))
     levels = [_Landmarks.on(image, brain, count) for image, (_, _, count) in zip(pyramids[0], _LEVELS, strict=True)]
     poses, misfit_mm, start = [np.eye(4)] * (first + 1), [np.inf] * first + [0.0], np.eye(4)
+    unfit_mm = max(_UNFIT_MM, _UNFIT_SLICES * series.grid.spacing_mm[0])
     for pyramid in pyramids[1:]:
         pose = start
         for level, image in zip(levels, pyramid, strict=True):
             pose, misfit = level.align(image, pose)
         poses.append(pose)
         misfit_mm.append(misfit)
-        start = pose if misfit < _UNFIT_MM else start
+        start = pose if misfit < unfit_mm else start
 
     # Thick slices leave some misfit after any move across them, so a frame must also stand out from the others.
-    limit_mm = np.clip(2.5 * np.quantile(misfit_mm[first:], 0.75, method="lower"), 0.25, _UNFIT_MM)
+    limit_mm = np.clip(2.5 * np.quantile(misfit_mm[first:], 0.75, method="lower"), 0.25, unfit_mm)
     points = levels[0].world[levels[0].interior]
     moved = np.array([apply_affine(pose, points) - points for pose in poses])
     motion = Motion(np.array(poses), np.linalg.norm(moved, axis=2).mean(axis=1), np.array(misfit_mm) < limit_mm)
@@ -61,7 +63,7 @@ def _judge(motion: Motion, first: int, jumps_mm: Array, notes: Notes) -> None:
         share = unfit.size / len(motion.usable)
         notes.add(
             f"Motion couldn't be corrected in {unfit.size} of {len(motion.usable)} frames "
-            f"({', '.join(map(str, unfit))}), so they were left out.",
+            f"({numbered(unfit)}), so they were left out.",
             "failed" if share > 0.25 else "review" if unfit.size > 1 else "ok",
         )
     largest = motion.displacement_mm[motion.usable].max()

@@ -109,12 +109,13 @@ def pair_vessels(artery: Vessel, vein: Vessel | None, tissue: Array, times_s: Ar
 
 
 def check_input(aif: Array, tissue: Array, times_s: Array, notes: Notes, *, has_scale: bool) -> None:
-    """Judge the input by what it makes of healthy tissue, which has a Tmax of about 2 s and a CBV of 2 to 5 %."""
+    """Judge the input by what it makes of healthy tissue, which has a Tmax of 2 to 3 s and a CBV of 2 to 5 %."""
     healthy = deconvolve(tissue, aif, times_s, scale=HAEMATOCRIT_OVER_DENSITY)
-    if (tmax_s := float(healthy.tmax)) < 0.9:
+    if not 0.9 <= (tmax_s := float(healthy.tmax)) <= 4.2:
+        fault, size = ("early or disturbed by motion", "large") if tmax_s > 2 else ("late or noisy", "small")
         notes.add(
-            f"Healthy tissue's Tmax comes out at {tmax_s:.1f} s, so the artery is late or noisy, and the lesion may "
-            "read too small. Check where it was taken, or give one with --aif.",
+            f"Healthy tissue's Tmax comes out at {tmax_s:.1f} s, so the artery is {fault}, and the lesion may read too "
+            f"{size}. Check where it was taken, or give one with --aif.",
             "review",
         )
     if has_scale and not 1 <= (cbv := float(healthy.cbv)) <= 6.5:

@@ -28,7 +28,7 @@ class CohortPlan:
     ``null`` makes fate independent of tissue.
     """
 
-    patients: int = 12
+    patients: int = 15
     modality: Literal["ct", "mr"] = "ct"
     seed: int = 0
     matrix: int | None = None

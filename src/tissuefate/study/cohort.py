@@ -63,9 +63,10 @@ def read_cohort(path: str | Path) -> Cohort:
         folder, notes = path.absolute(), [f"The cohort was read as {data_set.name}.", *data_set.notes]
         texts = {row["patient"]: row for row in data_set.rows}
     else:
+        table_here = min(path.glob("*.csv"), default=None)
+        advice = f", such as {table_here}" if table_here else f"; `tissuefate inspect {path} --cohort F.csv` drafts one"
         raise InputError(
-            f"{path}: this folder isn't laid out as ISLES'24, ISLES 2018 or UniToBrain. Give a table; "
-            f"`tissuefate inspect {path} --cohort cohort.csv` drafts one."
+            f"{path}: this folder isn't laid out as ISLES'24, ISLES 2018 or UniToBrain. Give a table{advice}."
         )
     ids = {text.get("patient", "") for text in texts.values()}
     first_use: dict[str, str] = {}

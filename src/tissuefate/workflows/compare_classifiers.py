@@ -110,7 +110,7 @@ def compare_classifiers(
     notes.method(
         "Thresholds were chosen for Dice in steps of 0.01; masks were closed, and pieces under 0.2 mL removed."
     )
-    found = Experiment(opened, tables, notes)
+    found = Experiment.of(opened, tables, notes)
     if output is not None:
         with output_folder(Path(output), KIND) as folder:
             sections = classifier_sections(tables, leading, _pictures(best, rows, masks))

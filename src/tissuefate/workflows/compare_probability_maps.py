@@ -42,6 +42,7 @@ def compare_probability_maps(
         check_output(Path(output), _KIND)
     opened, notes = with_outcome(Study.open(study, group=group, only=only, exclude=exclude)), Notes()
     sources, tables = list(dict.fromkeys(maps)) or _sources(opened, notes), defaultdict[str, list[Row]](list)
+    refusals = []
     for done, recipe in enumerate([paper_recipe(source, seed=seed, trim=trim) for source in sources]):
         progress(done, len(sources))
         own = Notes()
@@ -51,13 +52,14 @@ def compare_probability_maps(
                 for name, rows in found.items():
                     tables[name] += rows
         except InputError as error:
+            refusals.append(str(error))
             own = Notes()
             own.add(str(error), "failed")
         for note in own.remarks:
             notes.add(f"With {recipe.maps} maps: {note.text}" if note.quality == "failed" else note.text, note.quality)
     progress(len(sources), len(sources))
     if not tables:
-        raise InputError("\n  ".join(note.text for note in notes.remarks if note.quality == "failed"))
+        raise InputError("\n  ".join(dict.fromkeys(refusals)))
     tables |= volume_summaries(tables["scores"])
     tables["finding"] = [_finding(tables, source) for source in dict.fromkeys(row["maps"] for row in tables["scores"])]
     notes.method(
@@ -67,7 +69,7 @@ def compare_probability_maps(
         "the difference between the hemispheres' summed probabilities. Both were scored on the affected hemisphere, "
         "without admission CSF. The arrival-sensitive method is an open stand-in for Philips' closed one."
     )
-    result = Experiment(opened, dict(tables), notes)
+    result = Experiment.of(opened, dict(tables), notes)
     if output is not None:
         with output_folder(Path(output), _KIND) as folder:
             sections, settings = probability_sections(tables), {"maps": sources, "seed": seed, "trim": trim}

@@ -21,7 +21,7 @@ from ..study.cohort import IDENTITY, SOURCES
 from .inspection import inspect_export
 from .preparation.wording import with_columns, without_paths
 
-_TO_FILL = ("followup", "infarct", "group", "side", "age", "sex", "nihss", "onset_minutes")
+_TO_FILL = ("followup", "infarct", "group", "treatment", "tici", "side", "age", "sex", "nihss", "onset_minutes")
 _REPAIRS = ("series", "frame_interval", "exclude", "notes")
 # The first column with one of its words in a file's name takes that file.
 _WORDS = {
@@ -92,6 +92,11 @@ def _from_exports(folder: Path, progress: Counted) -> Draft:
     for number, (name, paths) in enumerate(patients.items(), start=1):
         rows.append({"patient": name if are_codes else f"P{number:03d}"} | _row(paths, folder))
         progress(number, len(patients))
+    if not any(column in row for row in rows for column in SOURCES):
+        raise InputError(
+            f"{folder}: no admission image was recognised in {', '.join(list(patients)[:5])}. Give the folder just "
+            "above the patients' own, or write the table by hand."
+        )
     return Draft(rows, notes)
 
 

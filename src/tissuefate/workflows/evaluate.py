@@ -18,7 +18,7 @@ from ..outcome import scoring
 from ..outcome.cohort import Cohort, with_outcome
 from ..outcome.description import methods
 from ..outcome.examples import Example
-from ..outcome.model import Model, scan_mark
+from ..outcome.model import Model
 from ..outcome.prediction import GroupModel, Prediction
 from ..outcome.recipes import DEFAULT, Recipe, choose_recipe
 from ..outcome.storage import load_model
@@ -29,7 +29,7 @@ from ..study.layout import folder_name
 from ..study.selection import Names
 from ..study.study import POOLED
 from .experiment import Experiment, check_design, note_design
-from .predict import accepted, table_of
+from .predict import accepted, table_of, trained_on
 
 _Scored = tuple[Row, Array, Mask]
 
@@ -64,7 +64,7 @@ def evaluate_model(
         model = model if isinstance(model, Model) else load_model(model)
         opened, scored = _on_new_study(model, opened, notes, progress)
         recipes = [model.recipe]
-    found = Experiment(opened, _tables(scored), notes)
+    found = Experiment.of(opened, _tables(scored), notes)
     if output is not None:
         with output_folder(Path(output), "evaluate") as folder:
             for row, _, mask in scored:
@@ -91,7 +91,7 @@ def _held_out(cohort: Cohort, folds: int | None, protocol: Protocol, notes: Note
     def run(_: str, patients: list[StudyPatient]) -> list[_Scored]:
         return cross_validate(cohort.examples(patients), cohort.recipe, cohort.inputs.columns, judge, folds, protocol)
 
-    notes.method(methods(cohort.recipe, cohort.inputs))
+    notes.method(f"{cohort.recipe.name}: {methods(cohort.recipe, cohort.inputs)}")
     note_design(folds, protocol, notes)
     return [one for some in cohort.for_each_group(run, notes, progress).values() for one in some]
 
@@ -102,7 +102,7 @@ def _on_new_study(model: Model, study: Study, notes: Notes, progress: Counted) -
 
     unknown = f"The model has no such group, only {', '.join(model.groups)}."
     study = accepted(model, study.without(lambda p: None if group_of(p) else unknown).or_refuse(), notes)
-    known = {patient.person for patient in Study.open(study.folder) if scan_mark(patient.fingerprint) in model.scans}
+    known = trained_on(model, study)
     if unseen := study.without(lambda p: "The model was trained on this person." if p.person in known else None):
         if count := len(study) - len(unseen):
             notes.add(f"The model was trained on {count} of these scans' people, who were left out.")
@@ -118,7 +118,7 @@ def _on_new_study(model: Model, study: Study, notes: Notes, progress: Counted) -
         scored[-1][0].update(trained_on=patient.person in known, flags=" ".join(model.flags(table, [name])))
         progress(done, len(study))
     if flagged := sum(bool(row["flags"]) for row, _, _ in scored):
-        notes.add(f"Outside the training range: {flagged} of {len(study)}. See `flags` in scores.csv.", "review")
+        notes.add(f"{flagged} of {len(study)} predictions are in doubt. See `flags` in scores.csv.", "review")
     return study, scored
 
 

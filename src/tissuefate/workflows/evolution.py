@@ -61,6 +61,7 @@ def analyse_evolution(
     cohort = Study.open(study, group=group, only=only, exclude=exclude)
     cohort = cohort.without(lambda patient: _unsuitable(patient, outlines)).or_refuse()
     _check(cohort, outlines, settings, notes)
+    notes.method(settings.methods)
     people = [patient.person for patient in cohort]
     choosing = people_for_selection(people, settings.seed) if settings.glcm == "select" else set()
     families: list[Family] = [Baseline(settings), Texture(settings)]

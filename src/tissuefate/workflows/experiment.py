@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from ..base.checks import check_choice
 from ..base.errors import InputError
@@ -12,6 +12,7 @@ from ..base.rows import Row
 from ..outcome.training import Protocol
 from ..report.document import Section, write_document
 from ..study import Study
+from ..study.study import POOLED
 from .summaries import write_summary
 
 
@@ -22,6 +23,12 @@ class Experiment:
     study: Study
     tables: dict[str, list[Row]]
     notes: Notes
+
+    @classmethod
+    def of(cls, study: Study, tables: dict[str, list[Row]], notes: Notes) -> Self:
+        """The patients of a group with no scores count as out."""
+        scored, reason = {row["group"] for row in tables["scores"]}, "Their group's model couldn't be fitted."
+        return cls(study.without(lambda p: None if (p.group or POOLED) in scored else reason), tables, notes)
 
     def write_into(
         self, folder: Path, title: str, heading: str, sections: Sequence[Section], settings: Mapping[str, Any]

@@ -17,7 +17,7 @@ from ..io.read import read_scan
 from ..io.scan import Scan, require_headers
 from ..lesion.regions import Anatomy, find_regions
 from ..lesion.rules import RULES
-from ..perfusion.bolus import check_bolus
+from ..perfusion.bolus import check_bolus, check_gaps
 from ..perfusion.concentration import Concentration, NoBrainError
 from ..perfusion.ct import ct_concentration
 from ..perfusion.denoise import denoise
@@ -141,6 +141,7 @@ def _analyse(
     if not check_bolus(contrast.tissue, curves.times_s, contrast.least, contrast.unit, notes):
         return result
 
+    check_gaps(contrast.tissue, curves.times_s, series.times_s.mean(axis=1), contrast.motion.usable, notes)
     progress("Finding the artery and the vein")
     if (vessels := _vessels(scan, contrast, given, settings, notes)) is None:
         return result

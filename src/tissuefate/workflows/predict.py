@@ -14,7 +14,7 @@ from ..outcome.case import Case
 from ..outcome.cohort import origin_of
 from ..outcome.description import methods
 from ..outcome.examples import naming
-from ..outcome.model import Model
+from ..outcome.model import Model, scan_mark
 from ..outcome.storage import load_model
 from ..outcome.table import Table
 from ..report.pages import render
@@ -44,17 +44,19 @@ def predict_outcome(
     model, notes = model if isinstance(model, Model) else load_model(model), notes or Notes()
     opened = accepted(model, Study.open(study, group=group, only=only, exclude=exclude).or_refuse(), notes)
     notes.method(methods(model.recipe, model.inputs))
-    rows, listed = [], []
+    rows, listed, known = [], [], trained_on(model, opened)
     with output_folder(Path(output), "predict") as folder:
         for done, patient in enumerate(opened, start=1):
             forecast = Forecast.of(model, table_of(patient, opened, model))
+            if patient.person in known:
+                forecast.summary["flags"].insert(0, "The model was trained on this person, so this is no prediction.")
             _write_patient(forecast, patient, patient_folder(folder, patient.id))
             flags, groups = forecast.summary["flags"], forecast.summary["groups"]
             rows += [{"patient": patient.id, "group": g, **groups[g], "flags": " ".join(flags)} for g in groups]
             listed.append({"patient": patient, "link": patient_link(patient.id), **forecast.summary})
             progress(done, len(opened))
         if flagged := sum(bool(entry["flags"]) for entry in listed):
-            notes.add(f"Unlike the training patients: {flagged} of {len(opened)}. See predictions.csv.", "review")
+            notes.add(f"{flagged} of {len(opened)} predictions are in doubt. See `flags` in predictions.csv.", "review")
         write_table(folder / "predictions.csv", rows)
         write_summary(folder, {"patients": len(opened)}, {"recipe": model.recipe.name}, notes)
         page = render("predictions.html", study=opened, listed=listed, notes=notes)
@@ -77,6 +79,11 @@ def accepted(model: Model, study: Study, notes: Notes) -> Study:
     return kept
 
 
+def trained_on(model: Model, study: Study) -> set[str]:
+    """The people with any scan in the study, picked or not, that the model was trained on."""
+    return {patient.person for patient in Study.open(study.folder) if scan_mark(patient.fingerprint) in model.scans}
+
+
 def table_of(patient: StudyPatient, study: Study, model: Model) -> Table:
     with naming(patient):
         return model.table(Case.of(patient, origin_of(patient, study, model.recipe), model.recipe.maps))
@@ -88,5 +95,6 @@ def _write_patient(forecast: Forecast, patient: StudyPatient, folder: Path) -> N
     for name, part in forecast.on(brain.grid).items():
         write_image(part & brain if isinstance(part, Mask) else part.within(brain), folder / f"{name}.nii.gz")
     pictures = probability_pictures(forecast.parts, patient.record.side_is_known)
-    page = render("prediction.html", s={"outcome": forecast.summary, "probability": None}, probabilities=pictures)
+    shown = {"outcome": forecast.summary, "probability": None}
+    page = render("prediction.html", s=shown, probabilities=pictures, patient_id=patient.id)
     (folder / "report.html").write_text(page, encoding="utf-8")

@@ -9,7 +9,7 @@ from ..progress import progress_bar
 
 def command(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the scans, the truth and cohort.csv.")],
-    patients: Annotated[int, Option(help="How many.")] = 12,
+    patients: Annotated[int, Option(help="How many. Every experiment runs on 15.")] = 15,
     modality: Annotated[Literal["ct", "mr"], Option(case_sensitive=False, help="MRI comes with DWI and ADC.")] = "ct",
     seed: Annotated[int, Option(help="The same seed gives the same patients.")] = 0,
     matrix: Annotated[int | None, Option(help="Pixels across a slice: 256 for CT and 128 for MRI by default.")] = None,

@@ -61,7 +61,8 @@ def open_export(path: Path, *, join: bool) -> Iterator[Export]:
     with members_of(path) as members:
         table = read_table(path, members)
         if not table.frames:
-            inner = [Path(m.name).name for m in members if m.name.lower().endswith((*ENDINGS, ".zip"))]
+            largest_first = sorted(members, key=lambda member: -member.size)
+            inner = [Path(m.name).name for m in largest_first if m.name.lower().endswith((*ENDINGS, ".zip"))]
             counts = ", ".join(f"{count} {reason}" for reason, count in table.skipped.items()) or "none"
             raise InputError(
                 f"{path}: no DICOM images were found (files: {counts}). "

@@ -87,7 +87,10 @@ def from_scan(task: Task, top: Path, place: str, notes: Notes) -> Admission | No
     notes.methods += result.notes.methods
     result = replace(result, notes=notes, regions=None if notes.quality == "failed" else result.regions)
     (top / place).mkdir(exist_ok=True)
-    write_folder(result, top / place, None if place else "shared")
+    if place:
+        write_folder(result, top / place, viewer=None)
+    else:
+        write_folder(result, top, "shared", task.row.entry.id)
     if not (result.regions and result.contrast and result.anatomy and result.vessels and result.maps):
         return None
 

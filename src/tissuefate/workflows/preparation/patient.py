@@ -64,7 +64,7 @@ def _attempt(task: Task, folder: Path, failure: str | None) -> str | None:
             if admission and notes.quality != "failed":
                 _complete(task, admission, folder, notes)
             else:
-                _write_record(_record(task, notes), folder, failure_page(_record(task, notes)))
+                _write_record(_record(task, notes), folder, failure_page(_record(task, notes), task.row.entry.id))
             return " ".join(_record(task, notes).reasons) if notes.quality == "failed" else None
         except InputError as error:
             failure = stored = str(error)
@@ -78,7 +78,7 @@ def _attempt(task: Task, folder: Path, failure: str | None) -> str | None:
     folder.mkdir()
     notes = Notes()
     notes.add(without_paths(stored or "", task.files), "failed")
-    _write_record(_record(task, notes), folder, failure_page(_record(task, notes)))
+    _write_record(_record(task, notes), folder, failure_page(_record(task, notes), task.row.entry.id))
     return failure
 
 

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from .result import PerfusionResult
 
 
-def write_folder(result: "PerfusionResult", folder: Path, viewer: Viewer = "inlined") -> None:
+def write_folder(
+    result: "PerfusionResult", folder: Path, viewer: Viewer = "inlined", patient_id: str | None = None
+) -> None:
     """Write the patient's files into a folder that the caller looks after."""
 
     def report() -> None:
-        (folder / "report.html").write_text(result.report(viewer), encoding="utf-8")
+        (folder / "report.html").write_text(result.report(viewer, patient_id), encoding="utf-8")
 
     def part(name: str) -> None:
         write_image(result.image(name), folder / f"{name}.nii.gz")

@@ -153,10 +153,12 @@ class PerfusionResult:
         """The contents of summary.json."""
         return summary_of(self._findings, self.settings.saved(self.given.copies), self.notes)
 
-    def report(self, viewer: Viewer = "inlined") -> str:
+    def report(self, viewer: Viewer = "inlined", patient_id: str | None = None) -> str:
         """The report, as one page of HTML that needs no network."""
         unit = self.contrast.unit if self.contrast else ""
-        return patient_report(self.summary, RULES[self.settings.rule], self.drawn, self.curves, unit, viewer=viewer)
+        return patient_report(
+            self.summary, RULES[self.settings.rule], self.drawn, self.curves, unit, viewer=viewer, patient_id=patient_id
+        )
 
     def plot(self, name: str = "tmax") -> "Figure":
         """A Matplotlib figure of a map or of the ``baseline``, with the regions outlined."""
