@@ -67,7 +67,7 @@ def print_stride_effect(hosts, family):
 
 
 def main(folder, architecture):
-    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=181)
+    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=281)
     settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture])
     start = time.process_time()
     train_encoder(train.folder, folder / architecture, settings, resume=True)
@@ -84,8 +84,8 @@ def main(folder, architecture):
     hosts = [host_for(patient, replace(family, encoder=Recalling(family.encoder))) for patient in held_out]
     for host in hosts:
         host.scan = replace(host.scan, cached=lambda name, compute: compute())
-    is_sound = null_holds(hosts, 200, 2, seed=190)
-    is_sound &= has_power(hosts, 25, seed=189)
+    is_sound = null_holds(hosts, 200, 2, seed=290)
+    is_sound &= has_power(hosts, 25, seed=289)
     if architecture == "mjnet":
         print_stride_effect(hosts[:2], family)
     return is_quick and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound

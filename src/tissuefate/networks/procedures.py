@@ -10,8 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .spec import Preprocessing
-
 
 def _overlaps(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Soft true positives, false positives and false negatives of each class, over the batch."""
@@ -42,7 +40,6 @@ class Procedure:
     """``rate`` takes the share of the training that is done. ``state`` names what the optimiser keeps for a weight."""
 
     batch: int
-    preprocessing: Preprocessing
     loss: Callable[[Any, Tensor], Tensor]
     optimiser: Callable[..., torch.optim.Optimizer]
     state: set[str]
@@ -52,7 +49,6 @@ class Procedure:
 PROCEDURES = {
     "mjnet": Procedure(
         32,
-        "bolus",
         focal_tversky,
         torch.optim.AdamW,
         {"step", "exp_avg", "exp_avg_sq"},
@@ -60,7 +56,6 @@ PROCEDURES = {
     ),
     "nnunet": Procedure(
         2,
-        "window",
         deep_dice_and_entropy,
         partial(torch.optim.SGD, momentum=0.99, nesterov=True, weight_decay=3e-5),
         {"momentum_buffer"},

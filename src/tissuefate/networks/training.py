@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -40,19 +40,17 @@ def plan(train: Sequence[StudyPatient], validation: Sequence[StudyPatient], sett
     own_mm = float(np.median([patient.grid.spacing_mm[1:] for patient in train]))
     pixel_mm = settings.pixel_mm or (min(own_mm, COARSEST_UNET_MM) if settings.architecture == "nnunet" else own_mm)
     height, width = np.rint(np.max(boxes_mm, axis=0) / pixel_mm).astype(int).tolist()
-    preprocessing = settings.preprocessing or PROCEDURES[settings.architecture].preprocessing
-    chosen = asdict(replace(settings, preprocessing=preprocessing))
     return Spec(
         architecture=settings.architecture,
         frames=settings.frames,
         frame_times_s=np.median(clocks, axis=0).round(3).tolist(),
         clock="artery peak" if settings.align else "start",
         pixel_mm=(pixel_mm, pixel_mm),
-        preprocessing=preprocessing,
+        preprocessing=settings.preprocessing,
         unet=plan_unet((height, width)) if settings.architecture == "nnunet" else None,
         trained_on=[str(patient.fingerprint) for patient in train],
         validated_on=[str(patient.fingerprint) for patient in validation],
-        training={name: value for name, value in chosen.items() if name != "minutes"},
+        training={name: value for name, value in asdict(settings).items() if name != "minutes"},
         finished=False,
     )
 

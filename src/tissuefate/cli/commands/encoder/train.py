@@ -20,9 +20,9 @@ def command(
     steps: Annotated[int | None, Option(help="Train for so many batches, which is exactly repeatable.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the training in the output folder.")] = False,
     preprocessing: Annotated[
-        Literal["window", "bolus", "equalised", "equalised-z"] | None,
-        Option(help="0 to 100 HU (nnunet's default); that scaled by the scan's bolus (mjnet's); or its histogram."),
-    ] = None,
+        Literal["window", "bolus", "equalised", "equalised-z"],
+        Option(help="0 to 100 HU; that, scaled by the scan's bolus; or one histogram for each scan."),
+    ] = "window",
     align: Annotated[bool, Option(help="Count time from the artery's peak, not from the scan's start.")] = True,
     frames: Annotated[int, Option(help="Every scan is resampled to so many.")] = 30,
     pixel_mm: Annotated[
