@@ -24,7 +24,7 @@ from .workspace import Workspace
 # Patches share units within squares of this side.
 _SQUARE = 64
 # So many units of a shared layer are summed while their products are in the cache.
-_UNITS_AT_ONCE = 1024
+_UNITS_AT_ONCE = 4096
 
 
 class DenseMJNet:
@@ -43,27 +43,25 @@ class DenseMJNet:
 
     def embed(self, frames: Array, rows: Array, columns: Array) -> Iterator[Array]:
         """Blocks of (pixel, 256), for pixels sorted by row. A patch covers y - 8 to y + 7, padded with zeros."""
-        padded = np.pad(frames.transpose(1, 2, 0), [(PATCH // 2, PATCH // 2)] * 2 + [(0, 0)])
         work = Workspace()
         for strip in _runs(rows):
             found = np.empty((len(strip), FEATURES), np.float32)
             for square in _runs(columns[strip]):
                 pixels = np.column_stack([rows[strip[square]], columns[strip[square]]])
-                top, left = pixels.min(axis=0)
-                values, places = self._shared_layers(padded[top:, left:], pixels - (top, left), work)
+                values, places = self._shared_layers(frames, pixels, work)
                 for batch in blocks(len(square), winograd.TILES_AT_ONCE):
                     found[square[batch]] = self._own_layers(values, places[batch], work)
             yield found
 
-    def _shared_layers(self, image: Array, corners: Array, work: Workspace) -> tuple[Array, Array]:
+    def _shared_layers(self, frames: Array, pixels: Array, work: Workspace) -> tuple[Array, Array]:
         """The values after the first pooling, and each patch's 8 x 8 units among them."""
-        units = corners
+        units = pixels - pixels.min(axis=0)
         links: list[tuple[Array, Array]] = []
         for table in reversed(_tables()):
             stacks, across = _sources(units, table, 1)
             units, down = _sources(stacks, table, 0)
             links.insert(0, (down, across))
-        values = np.vstack([image[units[:, 0], units[:, 1]], np.zeros_like(image[0, :1])])
+        values = _curves(frames, units + pixels.min(axis=0) - PATCH // 2)
         *convolutions, windows, patches = links
         for number, ((down, across), (weight, finish)) in enumerate(zip(convolutions, self._shared, strict=True)):
             result = work.values(("shared", number), len(across), finish.shape[1])
@@ -88,6 +86,14 @@ def _finish(block: Any) -> Array:
     norm = block.norm
     scale = norm.weight / (norm.running_var + norm.eps).sqrt()
     return torch.stack([block.conv.bias, scale, norm.bias - scale * norm.running_mean]).numpy()
+
+
+def _curves(frames: Array, pixels: Array) -> Array:
+    """The input layer's values. Pixels beyond the slice are zero."""
+    inside = np.flatnonzero(((pixels >= 0) & (pixels < frames.shape[1:])).all(axis=1))
+    values = np.zeros((len(pixels) + 1, len(frames)), np.float32)
+    values[inside] = frames[:, pixels[inside, 0], pixels[inside, 1]].T
+    return values
 
 
 def _runs(places: Array) -> Iterator[Array]:
