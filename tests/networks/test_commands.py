@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from evolving import rows_of, small_study
@@ -25,7 +27,9 @@ def encoder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("architecture", ["mjnet", "nnunet"])
-def test_a_paused_training_ends_with_the_very_same_weights(cli, tmp_path, architecture):
+def test_a_paused_training_ends_with_the_very_same_weights(cli, tmp_path, monkeypatch, architecture):
+    # A quick machine could finish within the shortest budget.
+    monkeypatch.setattr("tissuefate.networks.training.time", SimpleNamespace(monotonic=count().__next__))
     options = [word for name, value in QUICK.items() for word in (f"--{name.replace('_', '-')}", value)]
     train = [
         "encoder",

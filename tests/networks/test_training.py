@@ -1,6 +1,9 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,8 +21,10 @@ QUICK = TrainingSettings(architecture="mjnet", steps=2, frames=4, pixel_mm=8.0, 
 
 
 def train(folder, resume=False, **changes):
+    """On a clock that gains a second at each look, so that a tiny budget always pauses after one step."""
     settings = replace(QUICK, **changes)
-    return train_encoder(small_study().folder, folder, settings, only=["sim001", "sim003"], resume=resume).spec
+    with patch.object(training, "time", SimpleNamespace(monotonic=count().__next__)):
+        return train_encoder(small_study().folder, folder, settings, only=["sim001", "sim003"], resume=resume).spec
 
 
 @pytest.fixture(scope="module")
