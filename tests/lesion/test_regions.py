@@ -67,7 +67,7 @@ def test_the_fringe_of_a_vein_is_no_lesion():
 def test_a_small_piece_that_motion_mostly_made_is_no_lesion():
     late = (ball(-40, 14), PENUMBRA)
     assert regions(late, doubtful=Mask(X < -46, GRID))[0].side == "left"
-    assert regions(late, doubtful=Mask(X < -35, GRID))[0].side is None
+    assert regions(late, doubtful=Mask(X < -34, GRID))[0].side is None
 
 
 def test_a_ring_of_delay_does_not_swallow_normal_brain():

@@ -35,7 +35,7 @@ def _summary_lines(summary: Mapping[str, Any]) -> list[str]:
     lines = [f"Quality: {summary['quality']}", *summary["reasons"], ""]
     if summary["quality"] != "failed":
         doubt = "" if summary["scan"]["side_is_known"] else " (the file doesn't establish left and right)"
-        lines += [f"Affected side: {summary['side'] or 'none'}{doubt}"]
+        lines += [f"Affected side: {summary['side_as_shown'] or 'none'}{doubt}"]
         lines += [f"{name.capitalize()}: {ml(summary[f'{name}_ml'])}" for name in ("core", "penumbra", "hypoperfused")]
         if (span := summary["core_range_ml"]) and span[1] >= 1:
             lines += [f"The true core may be {span[0]:.0f} to {ml(span[1])}"]

@@ -47,11 +47,11 @@ def checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask],
     return _page(record, patient.id, pictures=pictures, probabilities=probabilities, drawn=drawn, methods=methods)
 
 
-def failure_page(record: Record, patient_id: str | None = None) -> str:
+def failure_page(record: Record, patient_id: str) -> str:
     return _page(record, patient_id, pictures={}, methods="")
 
 
-def _page(record: Record, patient_id: str | None, **values: Any) -> str:
+def _page(record: Record, patient_id: str, **values: Any) -> str:
     return render("prepared.html", r=record, patient_id=patient_id, maps=MAPS, **values)
 
 
