@@ -65,12 +65,13 @@ def sample(values: Array, points: Array, index_map: Array | None = None) -> Arra
     return result
 
 
-def bin_mean(values: Array, factors: Triple) -> Array:
+def bin_mean(values: Array, factors: Triple, out: Array | None = None) -> Array:
     """The float32 mean of each block of a 3D array, as ``Grid.binned`` lays them out."""
+    result = np.empty(-(-np.array(values.shape) // factors), np.float32) if out is None else out
     if factors == (1, 1, 1):
-        return values.astype(np.float32)
-    result = np.empty(-(-np.array(values.shape) // factors), np.float32)
-    _block_means(np.ascontiguousarray(values), *factors, result)
+        result[...] = values
+    else:
+        _block_means(np.ascontiguousarray(values), *factors, result)
     return result
 
 

@@ -40,7 +40,7 @@ class Series:
         """The float32 block means of every frame."""
         grid = self.grid.binned(factors)
         values = np.empty((len(self), *grid.shape), np.float32)
-        thread_map(lambda n: np.copyto(values[n], resample.bin_mean(self.values[n], factors)), range(len(self)))
+        thread_map(lambda n: resample.bin_mean(self.values[n], factors, out=values[n]), range(len(self)))
         return Series(values, grid, resample.bin_mean(self.times_s[None], (1, 1, factors[0]))[0].astype(float))
 
     def cropped(self, box: tuple[slice, ...]) -> Series:
