@@ -42,6 +42,14 @@ def test_nnunet_gets_fine_pixels_unless_told_otherwise():
     assert (pixel_mm(architecture="nnunet"), pixel_mm(architecture="nnunet", pixel_mm=2)) == (0.5, 2)
 
 
+def test_a_training_begun_under_another_default_pixel_goes_on(tmp_path):
+    unet = {"architecture": "nnunet", "pixel_mm": None}
+    with patch.object(training, "COARSEST_UNET_MM", 9.0):
+        begun = train(tmp_path, minutes=0.001, **unet)
+    ended = train(tmp_path, resume=True, **unet)
+    assert (begun.finished, ended.finished, ended.pixel_mm) == (False, True, begun.pixel_mm)
+
+
 @pytest.mark.parametrize(("rate", "steps", "found_at"), [(1e30, 1000, 2), (np.inf, 1, 1)], ids=["loss", "last weights"])
 def test_a_diverged_training_stops_at_once_and_writes_nothing(tmp_path, monkeypatch, rate, steps, found_at):
     monkeypatch.setitem(training.PROCEDURES, "mjnet", replace(training.PROCEDURES["mjnet"], rate=lambda done: rate))

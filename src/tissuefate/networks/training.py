@@ -19,7 +19,7 @@ from .examples import CORE, PENUMBRA, Examples
 from .inputs import artery_peak_s
 from .procedures import PROCEDURES
 from .settings import TrainingSettings
-from .spec import RESUME, Round, Spec, damaged
+from .spec import RESUME, SPEC, Round, Spec, damaged, read_spec
 from .unet import COARSEST_UNET_MM, plan_unet
 
 _DEFAULT_MINUTES, _ROUNDS, _LONGEST_ROUND_S = 60.0, 10, 600.0
@@ -28,8 +28,16 @@ _VALIDATION_SLICES, _GRADIENT_NORM = 32, 12.0
 _HALF_PRECISION = {"cuda": torch.float16}
 
 
-def plan(train: Sequence[StudyPatient], validation: Sequence[StudyPatient], settings: TrainingSettings) -> Spec:
-    """The clock and pixel size are the training scans' median, but nnU-Net gets no coarse pixels."""
+def plan(
+    train: Sequence[StudyPatient],
+    validation: Sequence[StudyPatient],
+    settings: TrainingSettings,
+    earlier: Path | None = None,
+) -> Spec:
+    """The clock and pixel size are the training scans' median, but nnU-Net gets no coarse pixels.
+
+    A training that goes on from ``earlier`` keeps its pixels.
+    """
     clocks, boxes_mm = [], []
     for patient in train:
         series = patient.series()
@@ -38,7 +46,8 @@ def plan(train: Sequence[StudyPatient], validation: Sequence[StudyPatient], sett
         clocks.append(np.interp(np.linspace(0, len(times_s) - 1, settings.frames), np.arange(len(times_s)), times_s))
         boxes_mm.append(series.brain.values[bounding_box(series.brain.values)].shape[1:] * patient.grid.spacing_mm[1:])
     own_mm = float(np.median([patient.grid.spacing_mm[1:] for patient in train]))
-    pixel_mm = settings.pixel_mm or (min(own_mm, COARSEST_UNET_MM) if settings.architecture == "nnunet" else own_mm)
+    usual_mm = min(own_mm, COARSEST_UNET_MM) if settings.architecture == "nnunet" else own_mm
+    pixel_mm = settings.pixel_mm or (read_spec(earlier / SPEC).pixel_mm[0] if earlier else usual_mm)
     height, width = np.rint(np.max(boxes_mm, axis=0) / pixel_mm).astype(int).tolist()
     return Spec(
         architecture=settings.architecture,

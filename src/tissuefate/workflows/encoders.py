@@ -77,8 +77,9 @@ def train_encoder(
         raise InputError(f"{output}: this holds an unfinished training. Go on with --resume, or choose a new folder.")
     cohort = Study.open(study, group=group, only=only, exclude=exclude).without(_unreadable).without(_unlabelled)
     train, validation = _split(cohort.or_refuse(), settings.seed)
-    spec = plan(train, validation, settings)
-    training, saved = Training(spec, settings, output if resume and (output / SPEC).exists() else None), [began]
+    earlier = output if resume and (output / SPEC).exists() else None
+    spec = plan(train, validation, settings, earlier)
+    training, saved = Training(spec, settings, earlier), [began]
 
     def save() -> None:
         with output_folder(output, _KIND) as folder:
