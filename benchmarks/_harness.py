@@ -32,8 +32,10 @@ print(time.perf_counter() - start)
 _MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+run = subprocess.run(sys.argv[1:], capture_output=True, text=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+# Status 3 is a finished cohort in which someone failed quality control.
+sys.exit(0 if run.returncode in (0, 3) else run.stderr)
 """
 
 

@@ -115,7 +115,7 @@ def measure(case, size):
 
     command_s, peak_gb = afresh(lambda: run_process(PROGRAM, *words, repeats=1))
     (function_s,) = afresh(lambda: (time_call(call),))
-    read_s = plain_read_s(*(getattr(given, name) for name in case.reads))[0] if case.reads else float("nan")
+    read_s = plain_read_s(*(getattr(given, name) for name in case.reads))[0] if case.reads else 0
     return Timing(command_s, function_s, peak_gb, read_s)
 
 
@@ -127,9 +127,10 @@ def table(names):
             own = found[name, size] = measure(CASES[name], size)
             usual = found[name, "usual"] if size == "large" else None
             growth = usual and f"{own.command_s / usual.command_s:.1f}, {own.function_s / usual.function_s:.1f}"
+            reads = f"{own.command_s / own.read_s:.1f}" if own.read_s else ""
             print(
                 f"{name:26}{size:7}{own.command_s:10.2f}{own.function_s:11.2f}{own.peak_gb:9.2f}"
-                f"{own.command_s / own.read_s:13.1f}{growth or '':>14}",
+                f"{reads:>13}{growth or '':>14}",
                 flush=True,
             )
     return found
