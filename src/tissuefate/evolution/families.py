@@ -32,9 +32,8 @@ class Admission:
 
     def plane(self, number: int) -> tuple[Array, Array]:
         """One slice's curves (pixel, frame), and for each pixel its row among them, or -1 outside the brain."""
-        inside, only = self.series.brain.values[number], Mask.empty(self.series.brain.grid)
-        only.values[number] = True
-        curves, rows = self.series.curves(only), np.full(inside.shape, -1, np.int32)
+        inside = self.series.brain.values[number]
+        curves, rows = self.series.slice_curves(number), np.full(inside.shape, -1, np.int32)
         rows[inside] = np.arange(len(curves))
         return curves if self.modality == "ct" else curves * self._mr_gain, rows
 

@@ -46,17 +46,23 @@ class BrainSeries:
         """(voxel, frame) for the brain's voxels in ``region``, or for all of them, in array order."""
         return self._values(slice(None) if region is None else (region & self.brain).values[self.brain.values])
 
+    def slice_curves(self, number: int, gone: float = np.nan) -> Array:
+        """The same for the brain of one slice, which is stored in one piece."""
+        start, inside = np.count_nonzero(self.brain.values[:number]), self.brain.values[number]
+        return self._values(np.s_[start : start + np.count_nonzero(inside)], gone)
+
     def slice(self, number: int, outside: float = np.nan) -> Array:
         """(frame, row, column) for one slice, with ``outside`` around the brain and wherever nothing was measured."""
         inside = self.brain.values[number]
-        start = np.count_nonzero(self.brain.values[:number])
         frames = np.full((len(self.times_s), *inside.shape), outside, np.float32)
-        frames[:, inside] = self._values(np.s_[start : start + np.count_nonzero(inside)], outside).T
+        frames[:, inside] = self.slice_curves(number, outside).T
         return frames
 
     def _values(self, rows: Any, gone: float = np.nan) -> Array:
         stored = np.asarray(self._stored[rows])
-        return np.where(stored == _GONE, np.float32(gone), stored * np.float32(self._step))
+        values = stored * np.float32(self._step)
+        values[stored == _GONE] = gone
+        return values
 
 
 def store_series(
