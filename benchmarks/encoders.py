@@ -11,7 +11,6 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_info
 
 from tissuefate.networks.encoder import Encoder
 from tissuefate.networks.spec import Spec
@@ -58,7 +57,6 @@ def main(encoder):
     print(f"patch by patch, in batches of {best}: {slow[best]:.0f}/s; the values differ by {error:.1e} at most")
     for name, rate in fast.items():
         print(f"{name}, {len(places[name][0])} pixels: {rate:.0f}/s, {rate / slow[best]:.1f} times")
-    print("BLAS kernels:", *{library.get("architecture") for library in threadpool_info()} - {None})
     return min(fast["a whole brain"], fast["a lesion"]) >= 6 * slow[best] and error <= 1e-4
 
 

@@ -19,6 +19,7 @@ from ..base.arrays import Array
 from ..base.parallel import blocks, kernel
 from . import winograd
 from .mjnet import FEATURES, PATCH, MJNet
+from .products import Matrices
 from .workspace import Workspace
 
 # Patches share units within squares of this side.
@@ -36,7 +37,7 @@ class DenseMJNet:
         late: list[Any] = [*network.down_b, *network.bottom]
         weights = [network.time.unrolled(), *(block.conv.weight for block in early)]
         self._shared = [
-            (weight.permute(2, 1, 3, 0).reshape(-1, 3 * len(weight)).numpy(), _finish(block))
+            (Matrices(weight.permute(2, 1, 3, 0).reshape(1, -1, 3 * len(weight)).numpy()), _finish(block))
             for weight, block in zip(weights, [network.time, *early], strict=True)
         ]
         self._own = [(winograd.at_points(block.conv.weight.numpy(force=True)), _finish(block)) for block in late]
@@ -122,13 +123,13 @@ def _tables() -> list[Array]:
     return [*tables, units]
 
 
-def _convolved(values: Array, down: Array, across: Array, weight: Array, finish: Array, result: Array) -> Array:
+def _convolved(values: Array, down: Array, across: Array, weight: Matrices, finish: Array, result: Array) -> Array:
     """Each stack of three sources, one above another, is multiplied once by all three columns of the kernel."""
     for part in blocks(len(across), _UNITS_AT_ONCE):
         used = across[part]
         first = used[used >= 0].min()
-        stacks = values.take(down[first : used.max() + 1], axis=0).reshape(-1, len(weight))
-        _summed((stacks @ weight).reshape(len(stacks), 3, -1, finish.shape[1]), used - first, finish, result[part])
+        stacks = values.take(down[first : used.max() + 1], axis=0)
+        _summed(weight.times(stacks).reshape(len(stacks), 3, -1, finish.shape[1]), used - first, finish, result[part])
     return result
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.parallel import blocks, kernel
+from .products import Matrices
 from .workspace import Workspace
 
 _TILE, _SPAN, _MOST_CHANNELS = 4, 6, 256
-# Enough for a quick matrix product, and few enough for the cache. At 128, all points would share cache sets.
-TILES_AT_ONCE = 132
+# Enough for a quick matrix product, and few enough for the cache.
+TILES_AT_ONCE = 384
 
 
 def _powers(count: int) -> Array:
@@ -26,28 +27,27 @@ _FORWARD = np.ascontiguousarray(np.linalg.inv(_powers(_SPAN)).T, np.float32)
 _BACK = np.ascontiguousarray(_powers(_TILE).T, np.float32)
 
 
-def at_points(weight: Array) -> Array:
-    """A kernel (output, input, 3, 3) as (point, point, input, output)."""
+def at_points(weight: Array) -> Matrices:
+    """A kernel (output, input, 3, 3) as a matrix for each point."""
     found = np.einsum("ai,bj,ocij->abco", _powers(3), _powers(3), weight, optimize=True)
-    return np.ascontiguousarray(found, np.float32)
+    return Matrices(found.reshape(-1, *found.shape[2:]))
 
 
-def convolve(values: Array, places: Array, weights: Array, finish: Array, result: Array, work: Workspace) -> None:
+def convolve(values: Array, places: Array, weights: Matrices, finish: Array, result: Array, work: Workspace) -> None:
     """Convolution, ReLU and norm of the square maps ``values[places]``, into a row of ``result`` for each place.
 
     The last row of ``values`` holds the zeros to pad with. ``weights`` are those of ``at_points``, and ``finish`` holds
     the bias and the norm's scale and shift.
     """
-    inputs, outputs = weights.shape[2:]
     padded = np.full((len(places), places.shape[1] + 2, places.shape[2] + 2), len(values) - 1, np.uint32)
     padded[:, 1:-1, 1:-1] = places
-    maps = result[: places.size].reshape(*places.shape, outputs)
+    maps = result[: places.size].reshape(*places.shape, weights.outputs)
     half = work.empty("half", _SPAN**2 * _MOST_CHANNELS)
     for part in blocks(len(places), TILES_AT_ONCE * _TILE**2 // places[0].size):
-        shape = _SPAN, _SPAN, places[part].size // _TILE**2
-        points, products = work.empty("points", *shape, inputs), work.empty("products", *shape, outputs)
+        shape = places[part].size // _TILE**2, _SPAN, _SPAN
+        points = work.empty("points", *shape, weights.inputs)
         _to_points(values, padded[part], points, half)
-        _from_points(np.matmul(points, weights, out=products), finish, maps[part], half)
+        _from_points(weights.times(points).reshape(*shape, -1), finish, maps[part], half)
 
 
 # Both transforms are separable. Their loops over channels do all six rows at once, since such short loops cost more
@@ -58,7 +58,7 @@ def convolve(values: Array, places: Array, weights: Array, finish: Array, result
 def _to_points(values: Array, padded: Array, points: Array, scratch: Array) -> None:
     runs, channels = padded.shape[1] // _TILE, values.shape[1]
     half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
-    for tile in range(points.shape[2]):
+    for tile in range(len(points)):
         n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
         for i in range(_SPAN):
             r0, r1, r2, r3, r4, r5 = padded[n, top + i, left : left + _SPAN]
@@ -70,24 +70,24 @@ def _to_points(values: Array, padded: Array, points: Array, scratch: Array) -> N
             for c in range(channels):
                 six = half[0, j, c], half[1, j, c], half[2, j, c], half[3, j, c], half[4, j, c], half[5, j, c]
                 for i in range(_SPAN):
-                    points[i, j, tile, c] = _mixed(_FORWARD, i, six)
+                    points[tile, i, j, c] = _mixed(_FORWARD, i, six)
 
 
 @kernel
 def _from_points(points: Array, finish: Array, maps: Array, scratch: Array) -> None:
     runs, channels = maps.shape[1] // _TILE, maps.shape[3]
     half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
-    for tile in range(points.shape[2]):
+    for tile in range(len(points)):
         n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
         for j in range(_SPAN):
             for c in range(channels):
                 six = (
-                    points[0, j, tile, c],
-                    points[1, j, tile, c],
-                    points[2, j, tile, c],
-                    points[3, j, tile, c],
-                    points[4, j, tile, c],
-                    points[5, j, tile, c],
+                    points[tile, 0, j, c],
+                    points[tile, 1, j, c],
+                    points[tile, 2, j, c],
+                    points[tile, 3, j, c],
+                    points[tile, 4, j, c],
+                    points[tile, 5, j, c],
                 )
                 for i in range(_TILE):
                     half[i, j, c] = _mixed(_BACK, i, six)
