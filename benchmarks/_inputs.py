@@ -77,5 +77,7 @@ class Cohort:
 
     @cached_property
     def encoder(self):
-        train_encoder(self.study, self.folder / "encoder", TrainingSettings(architecture="nnunet", steps=10))
+        train_encoder(
+            self.study, self.folder / "encoder", TrainingSettings(architecture="nnunet", steps=10, pixel_mm=2)
+        )
         return self.folder / "encoder"

@@ -75,8 +75,8 @@ CASES = {
     "evolution": Case(Cohort, "evolution {study} -o {out}", "analyse_evolution({study}, {out})"),
     "encoder train": Case(
         Cohort,
-        "encoder train {study} -o {out} --architecture nnunet --steps 20",
-        "train_encoder({study}, {out}, tissuefate.TrainingSettings(architecture='nnunet', steps=20))",
+        "encoder train {study} -o {out} --architecture nnunet --steps 20 --pixel-mm 2",
+        "train_encoder({study}, {out}, tissuefate.TrainingSettings(architecture='nnunet', steps=20, pixel_mm=2))",
     ),
     "encoder segment": Case(
         Cohort, "encoder segment {encoder} {study} -o {out}", "segment_with_encoder({encoder}, {study}, {out})"

@@ -69,10 +69,10 @@ def print_stride_effect(hosts, family):
 def main(folder, architecture):
     train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=281)
     settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture])
-    start = time.process_time()
+    start = time.perf_counter()
     train_encoder(train.folder, folder / architecture, settings, resume=True)
-    print(f"{architecture}: trained in {time.process_time() - start:.0f} CPU s", flush=True)
-    is_quick = time.process_time() - start <= 2 * 15 * 60
+    minutes = (time.perf_counter() - start) / 60
+    print(f"{architecture}: trained in {minutes:.1f} minutes (target 15)", flush=True)
     rows = segment_with_encoder(folder / architecture, held_out.folder, folder / f"{architecture}-masks").rows
     dice = {name: [row[f"{name}_dice"] for row in rows] for name in ("hypoperfused", "core")}
     dice["large core"] = [
@@ -88,7 +88,7 @@ def main(folder, architecture):
     is_sound &= has_power(hosts, 25, seed=289)
     if architecture == "mjnet":
         print_stride_effect(hosts[:2], family)
-    return is_quick and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
+    return minutes <= 15 and np.mean(dice["hypoperfused"]) >= 0.7 and is_sound
 
 
 if __name__ == "__main__":

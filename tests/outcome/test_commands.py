@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import shutil
 import subprocess
@@ -9,7 +10,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from tissuefate import CohortPlan, prepare_study, score_masks, simulate_cohort
+from tissuefate import CohortPlan, predict_outcome, prepare_study, score_masks, simulate_cohort
+from tissuefate.outcome.case import Case
 from tissuefate.workflows import compare_classifiers as comparison
 from tissuefate.workflows.train import train_model
 
@@ -53,6 +55,19 @@ def test_a_model_names_no_patient_or_path(model, study):
     assert "sim00" not in text
     assert str(study) not in text
     assert "Which features matter" in text
+
+
+def test_no_patients_images_wait_for_the_garbage_collector(model, study, tmp_path):
+    def cases():
+        return sum(type(one) is Case for one in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = cases()
+        predict_outcome(model, study, tmp_path, only=["sim001", "sim002"])
+        assert cases() == before
+    finally:
+        gc.enable()
 
 
 def test_a_raw_scan_gets_the_prediction_of_the_prepared_one(cli, cohort, study, model, tmp_path):

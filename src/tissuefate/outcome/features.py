@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -36,7 +36,13 @@ class Surroundings:
 
     def __init__(self, case: Case, normalisation: Normalisation) -> None:
         self.case, self.normalisation = case, normalisation
-        self.map, self.blurred = cache(self._map), cache(self._blurred)
+        self._images: dict[tuple[str, ...], Image] = {}
+
+    def map(self, name: str) -> Image:
+        return self._once(self._map, name)
+
+    def blurred(self, name: str, scale: str) -> Image:
+        return self._once(self._blurred, name, scale)
 
     def asymmetry(self, name: str) -> Image:
         """Against the mirrored place, which has the same anatomy. Where that wasn't measured, against the norm."""
@@ -57,6 +63,12 @@ class Surroundings:
         """TTP may count from the start of the scan, so only its excess compares between patients."""
         ttp = self.case.images["ttp"]
         return Image(ttp.values - self._mean(ttp, self.case.opposite), ttp.grid)
+
+    def _once(self, compute: Callable[..., Image], *key: str) -> Image:
+        # A cache around a bound method would be a cycle, and keep each patient's images until the collector runs.
+        if key not in self._images:
+            self._images[key] = compute(*key)
+        return self._images[key]
 
     def _map(self, name: str) -> Image:
         image, case = self.case.images[name], self.case
