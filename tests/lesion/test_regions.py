@@ -112,3 +112,8 @@ def test_doubtful_regions_are_flagged(painted, rule, quality, reason):
 )
 def test_trial_profiles(core_ml, hypoperfused_ml, age, nihss, expected):
     assert list(trial_profiles(core_ml, hypoperfused_ml, age, nihss).values()) == expected
+
+
+def test_a_method_that_reads_the_hypoperfused_volume_high_leaves_a_small_mismatch_in_doubt():
+    verdicts = [trial_profiles(5, 50, None, None, "diffusion", m)["DEFUSE 3"] for m in ("bsvd", "arrival-sensitive")]
+    assert verdicts == ["meets", "borderline"]

@@ -20,6 +20,8 @@ _CORE_ERROR = {
     "bayes": (0.1, 0.06),
     "arrival-sensitive": (1.0, 0.3),
 }
+# How much further than with bSVD the true hypoperfused volume may lie below and above the reading, in mL.
+_MORE_HYPOPERFUSED_ERROR = {"ssvd": (20.0, 20.0), "nlr": (10.0, 0.0), "arrival-sensitive": (30.0, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -65,18 +67,28 @@ def plausible_core_ml(core_ml: float, hypoperfused_ml: float, source: str = "bsv
     return max(core_ml - less, 0.0), min(core_ml + more + 0.15 * core_ml, max(hypoperfused_ml, core_ml))
 
 
-def plausible_hypoperfused_ml(hypoperfused_ml: float) -> tuple[float, float]:
-    error_ml = min(10.0 + 0.08 * hypoperfused_ml, 3.0 + hypoperfused_ml)
-    return max(hypoperfused_ml - error_ml, 0.0), hypoperfused_ml + error_ml
+def _plausible_hypoperfused_ml(hypoperfused_ml: float, method: str) -> tuple[float, float]:
+    less, more = (
+        min(10.0 + 0.08 * hypoperfused_ml + extra, 3.0 + hypoperfused_ml)
+        for extra in _MORE_HYPOPERFUSED_ERROR.get(method, (0.0, 0.0))
+    )
+    return max(hypoperfused_ml - less, 0.0), hypoperfused_ml + more
 
 
 def trial_profiles(
-    core_ml: float, hypoperfused_ml: float, age: float | None, nihss: int | None, source: str = "bsvd"
+    core_ml: float,
+    hypoperfused_ml: float,
+    age: float | None,
+    nihss: int | None,
+    source: str = "bsvd",
+    method: str = "bsvd",
 ) -> dict[str, Verdict]:
-    """Whether the volumes meet each trial's imaging profile; borderline if the measurement's error could decide it."""
-    corners = list(
-        product(plausible_core_ml(core_ml, hypoperfused_ml, source), plausible_hypoperfused_ml(hypoperfused_ml))
-    )
+    """Whether the volumes meet each trial's imaging profile; borderline if the measurement's error could decide it.
+
+    The core came from ``source``, and the hypoperfused volume from ``method``.
+    """
+    cores_ml = plausible_core_ml(core_ml, hypoperfused_ml, source)
+    corners = list(product(cores_ml, _plausible_hypoperfused_ml(hypoperfused_ml, method)))
 
     def verdict(meets: Callable[[float, float], bool]) -> Verdict:
         outcomes = {meets(*volumes) for volumes in [(core_ml, hypoperfused_ml), *corners]}

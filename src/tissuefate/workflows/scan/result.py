@@ -201,7 +201,7 @@ class PerfusionResult:
             source = "diffusion" if self.diffusion else settings.method
             findings |= asdict(volumes)
             findings["core_range_ml"] = np.round(plausible_core_ml(*pair, source), 1).tolist()
-            findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source)
+            findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source, settings.method)
         return findings | {
             "side_as_shown": self.regions and self.regions.side,
             "probability": self.probabilities and self.probabilities.summary,
