@@ -14,7 +14,7 @@ def main(folder):
     families = [Baseline(EvolutionSettings()), Texture(EvolutionSettings())]
     hosts = [Host(patient, families) for patient in simulated_study(folder, 18, seed=81)]
     print(f"{len(hosts)} patients")
-    return null_holds(hosts, 200, 20, seed=86) & has_power(hosts, 25, seed=87)
+    return null_holds(hosts, 1000, 20, seed=86) & has_power(hosts, 25, seed=87)
 
 
 if __name__ == "__main__":

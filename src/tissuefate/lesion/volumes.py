@@ -22,6 +22,8 @@ _CORE_ERROR = {
 }
 # How much further than with bSVD the true hypoperfused volume may lie below and above the reading, in mL.
 _MORE_HYPOPERFUSED_ERROR = {"ssvd": (20.0, 20.0), "nlr": (10.0, 0.0), "arrival-sensitive": (30.0, 0.0)}
+# An ADC map marks more of the lesion as CSF, so with one the true volume may lie further above.
+_LOST_TO_ADC_ML = 12.0
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,10 @@ def plausible_core_ml(core_ml: float, hypoperfused_ml: float, source: str = "bsv
     return max(core_ml - less, 0.0), min(core_ml + more + 0.15 * core_ml, max(hypoperfused_ml, core_ml))
 
 
-def _plausible_hypoperfused_ml(hypoperfused_ml: float, method: str) -> tuple[float, float]:
-    less, more = (
-        min(10.0 + 0.08 * hypoperfused_ml + extra, 3.0 + hypoperfused_ml)
-        for extra in _MORE_HYPOPERFUSED_ERROR.get(method, (0.0, 0.0))
-    )
+def _plausible_hypoperfused_ml(hypoperfused_ml: float, source: str, method: str) -> tuple[float, float]:
+    below, above = _MORE_HYPOPERFUSED_ERROR.get(method, (0.0, 0.0))
+    above += _LOST_TO_ADC_ML * (source == "diffusion")
+    less, more = (min(10.0 + 0.08 * hypoperfused_ml + extra, 3.0 + hypoperfused_ml) for extra in (below, above))
     return max(hypoperfused_ml - less, 0.0), hypoperfused_ml + more
 
 
@@ -88,7 +89,7 @@ def trial_profiles(
     The core came from ``source``, and the hypoperfused volume from ``method``.
     """
     cores_ml = plausible_core_ml(core_ml, hypoperfused_ml, source)
-    corners = list(product(cores_ml, _plausible_hypoperfused_ml(hypoperfused_ml, method)))
+    corners = list(product(cores_ml, _plausible_hypoperfused_ml(hypoperfused_ml, source, method)))
 
     def verdict(meets: Callable[[float, float], bool]) -> Verdict:
         outcomes = {meets(*volumes) for volumes in [(core_ml, hypoperfused_ml), *corners]}
