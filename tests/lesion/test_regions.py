@@ -115,9 +115,9 @@ def test_trial_profiles(core_ml, hypoperfused_ml, age, nihss, expected):
 
 
 def test_a_method_that_reads_the_hypoperfused_volume_high_leaves_a_small_mismatch_in_doubt():
-    verdicts = [trial_profiles(5, 50, None, None, "diffusion", m)["DEFUSE 3"] for m in ("bsvd", "arrival-sensitive")]
+    verdicts = [trial_profiles(5, 50, None, None, m, diffusion=True)["DEFUSE 3"] for m in ("bsvd", "arrival-sensitive")]
     assert verdicts == ["meets", "borderline"]
 
 
 def test_a_mismatch_that_an_adc_map_may_have_hidden_is_in_doubt():
-    assert trial_profiles(40, 40, None, None, "diffusion")["DEFUSE 3"] == "borderline"
+    assert trial_profiles(40, 40, None, None, diffusion=True)["DEFUSE 3"] == "borderline"

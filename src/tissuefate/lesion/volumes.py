@@ -10,18 +10,17 @@ from .regions import Regions
 
 Verdict = Literal["meets", "does not meet", "borderline", "needs age and NIHSS"]
 
-# How far below and above the reading the true core may lie, as shares of the hypoperfused volume. They follow the
-# limits of agreement on simulated patients, in docs/validation.md and docs/deconvolution.md.
-_CORE_ERROR = {
-    "bsvd": (0.0, 0.16),
-    "osvd": (0.0, 0.16),
-    "ssvd": (0.02, 0.14),
-    "nlr": (0.25, 0.16),
-    "bayes": (0.1, 0.06),
-    "arrival-sensitive": (1.0, 0.3),
+# By method, how far below and above the reading the truth may lie: for the core as shares of the hypoperfused volume,
+# and for that volume in mL beyond bSVD's error. They follow the limits of agreement on simulated patients, in
+# docs/validation.md and docs/deconvolution.md.
+_ERRORS: dict[str, dict[str, tuple[float, float]]] = {
+    "bsvd": {"core": (0.0, 0.16), "hypoperfused": (0, 0)},
+    "osvd": {"core": (0.0, 0.16), "hypoperfused": (0, 0)},
+    "ssvd": {"core": (0.02, 0.14), "hypoperfused": (20, 20)},
+    "nlr": {"core": (0.25, 0.16), "hypoperfused": (10, 0)},
+    "bayes": {"core": (0.1, 0.06), "hypoperfused": (0, 0)},
+    "arrival-sensitive": {"core": (1.0, 0.3), "hypoperfused": (30, 0)},
 }
-# How much further than with bSVD the true hypoperfused volume may lie below and above the reading, in mL.
-_MORE_HYPOPERFUSED_ERROR = {"ssvd": (20.0, 20.0), "nlr": (10.0, 0.0), "arrival-sensitive": (30.0, 0.0)}
 # An ADC map marks more of the lesion as CSF, so with one the true volume may lie further above.
 _LOST_TO_ADC_ML = 12.0
 
@@ -61,17 +60,17 @@ def measure(regions: Regions, brain: Mask) -> Volumes:
     )
 
 
-def plausible_core_ml(core_ml: float, hypoperfused_ml: float, source: str = "bsvd") -> tuple[float, float]:
-    """Where the true core lies, for a core from a deconvolution method or from ``"diffusion"``."""
-    if source == "diffusion":
+def plausible_core_ml(core_ml: float, hypoperfused_ml: float, method: str, diffusion: bool) -> tuple[float, float]:
+    """Where the true core lies, if it came from this deconvolution method or else from ``diffusion``."""
+    if diffusion:
         return max(0.85 * core_ml - 1, 0.0), 1.15 * core_ml + 1
-    less, more = (5.0 + share * hypoperfused_ml for share in _CORE_ERROR[source])
+    less, more = (5.0 + share * hypoperfused_ml for share in _ERRORS[method]["core"])
     return max(core_ml - less, 0.0), min(core_ml + more + 0.15 * core_ml, max(hypoperfused_ml, core_ml))
 
 
-def _plausible_hypoperfused_ml(hypoperfused_ml: float, source: str, method: str) -> tuple[float, float]:
-    below, above = _MORE_HYPOPERFUSED_ERROR.get(method, (0.0, 0.0))
-    above += _LOST_TO_ADC_ML * (source == "diffusion")
+def _plausible_hypoperfused_ml(hypoperfused_ml: float, method: str, diffusion: bool) -> tuple[float, float]:
+    below, above = _ERRORS[method]["hypoperfused"]
+    above += _LOST_TO_ADC_ML * diffusion
     less, more = (min(10.0 + 0.08 * hypoperfused_ml + extra, 3.0 + hypoperfused_ml) for extra in (below, above))
     return max(hypoperfused_ml - less, 0.0), hypoperfused_ml + more
 
@@ -81,15 +80,12 @@ def trial_profiles(
     hypoperfused_ml: float,
     age: float | None,
     nihss: int | None,
-    source: str = "bsvd",
     method: str = "bsvd",
+    diffusion: bool = False,
 ) -> dict[str, Verdict]:
-    """Whether the volumes meet each trial's imaging profile; borderline if the measurement's error could decide it.
-
-    The core came from ``source``, and the hypoperfused volume from ``method``.
-    """
-    cores_ml = plausible_core_ml(core_ml, hypoperfused_ml, source)
-    corners = list(product(cores_ml, _plausible_hypoperfused_ml(hypoperfused_ml, source, method)))
+    """Whether the volumes meet each trial's imaging profile; borderline if the measurement's error could decide it."""
+    cores_ml = plausible_core_ml(core_ml, hypoperfused_ml, method, diffusion)
+    corners = list(product(cores_ml, _plausible_hypoperfused_ml(hypoperfused_ml, method, diffusion)))
 
     def verdict(meets: Callable[[float, float], bool]) -> Verdict:
         outcomes = {meets(*volumes) for volumes in [(core_ml, hypoperfused_ml), *corners]}

@@ -93,8 +93,8 @@ def with_imported(task: Task, scanned: Admission | None, top: Path, place: str, 
     if regions and notes.quality != "failed":
         parts |= {"core": regions.core, "penumbra": regions.penumbra, "hypoperfused": regions.hypoperfused}
         volumes, settings = measure(regions, brain), task.settings
-        core_from = "diffusion" if admission.diffusion else "bsvd"
-        profiles = trial_profiles(volumes.core_ml, volumes.hypoperfused_ml, settings.age, settings.nihss, core_from)
+        pair, diffusion = (volumes.core_ml, volumes.hypoperfused_ml), admission.diffusion is not None
+        profiles = trial_profiles(*pair, settings.age, settings.nihss, diffusion=diffusion)
         fields = {"side": regions.side, **asdict(volumes), "trial_profiles": profiles}
     elif admission.diffusion and notes.quality != "failed":
         parts["core"] = core = admission.diffusion.core.resampled_to(admission.grid) & brain

@@ -198,10 +198,10 @@ class PerfusionResult:
         findings |= dict.fromkeys([*(field.name for field in fields(Volumes)), "core_range_ml", "trial_profiles"])
         if volumes := self.volumes:
             pair, settings = (volumes.core_ml, volumes.hypoperfused_ml), self.settings
-            source = "diffusion" if self.diffusion else settings.method
+            made_by = settings.method, self.diffusion is not None
             findings |= asdict(volumes)
-            findings["core_range_ml"] = np.round(plausible_core_ml(*pair, source), 1).tolist()
-            findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, source, settings.method)
+            findings["core_range_ml"] = np.round(plausible_core_ml(*pair, *made_by), 1).tolist()
+            findings["trial_profiles"] = trial_profiles(*pair, settings.age, settings.nihss, *made_by)
         return findings | {
             "side_as_shown": self.regions and self.regions.side,
             "probability": self.probabilities and self.probabilities.summary,
