@@ -58,6 +58,11 @@ def nearest(values: Array, index_map: Array, shape: Triple, outside: float) -> A
 def linear(values: Array, index_map: Array, shape: Triple) -> Array:
     """Trilinear interpolation; NaN outside the old grid."""
     values = np.ascontiguousarray(values, dtype=np.float32)
+    steps = np.diag(index_map)[:3]
+    if np.abs(index_map[:3, :3] - np.diag(steps)).max() < 1e-7:
+        for axis in (2, 1, 0):
+            values = _along(values, axis, steps[axis] * np.arange(shape[axis]) + index_map[axis, 3])
+        return values
     slices = thread_map(lambda number: sample(values, _slice_points(index_map, shape, number)), range(shape[0]))
     return np.stack(slices).reshape(shape)
 
@@ -84,6 +89,20 @@ def bin_mean(values: Array, factors: Triple, out: Array | None = None) -> Array:
         result[...] = values
     else:
         _block_means(np.ascontiguousarray(values), *factors, result)
+    return result
+
+
+def _along(values: Array, axis: int, places: Array) -> Array:
+    """Interpolate along one axis, by the rules of ``sample``."""
+    last = values.shape[axis] - 1
+    below, share = np.divmod(places.clip(0, last) + 1e-6, 1)
+    result, share = values.take(below.astype(np.intp), axis), np.where(share > 2e-6, share - 1e-6, 0)
+    if share.any():
+        above = values.take(below.astype(np.intp) + (share > 0), axis)
+        above -= result
+        above *= share.astype(np.float32).reshape(-1, *[1] * (2 - axis))
+        result += above
+    result.swapaxes(0, axis)[np.abs(places - last / 2) > last / 2 + 0.5] = np.nan
     return result
 
 
