@@ -1,5 +1,6 @@
 """The 24 grey-level co-occurrence features, with PyRadiomics' definitions: 13 offsets, symmetric, averaged."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from numbers import Real
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..base.arrays import Array
 from ..base.errors import InputError
-from ..base.parallel import kernel
+from ..base.parallel import blocks, kernel
 from ..image.morphology import bounding_box
 
 NAMES = (
@@ -19,7 +20,9 @@ NAMES = (
 )
 PAPERS_FOUR = ("Imc1", "Imc2", "Correlation", "MCC")
 MOST_BINS, _FEW_BINS, _WIDEST_SPAN = 1024, 256, 65_000
-_COUNT = len(NAMES)
+_COUNT, _OFFSETS = len(NAMES), 13
+# Bounds the memory of the matrices that wait to be described.
+_CELLS_AT_ONCE = 2**22
 _EPS = float(np.spacing(1))
 
 
@@ -72,9 +75,24 @@ def describe_pixel_sets(codes: Array, grey: Array, rows: Array, sets: Sequence[A
     ``codes`` is (curve, time) uint16: 0 for a value to leave out, or n for the bin ``grey[n - 1]``. ``rows`` gives
     each pixel's curve.
     """
-    result = np.full((len(sets), _COUNT + 1), np.nan)
-    starts = np.cumsum([0, *map(len, sets)])
-    _describe(codes, grey.astype(np.int64), rows.astype(np.int32), np.concatenate(sets), starts, result)
+    result, rows = np.full((len(sets), _COUNT + 1), np.nan), rows.astype(np.int32)
+    inside, counts = np.zeros(rows.shape, bool), np.empty((_OFFSETS, len(grey) + 1, len(grey) + 1), np.int32)
+    for block in blocks(len(sets), max(_CELLS_AT_ONCE // counts.size, 1)):
+        # Sets with equally many occupied bins have matrices of one size, and are described together.
+        alike = defaultdict(list)
+        for number, pixels in enumerate(sets[block], block.start):
+            counts.fill(0)
+            inside.flat[pixels] = True
+            seen = np.zeros(len(grey) + 1, bool)
+            _count(codes, rows, pixels, inside, counts, seen)
+            inside.flat[pixels] = False
+            present = np.flatnonzero(seen[1:]) + 1
+            alike[len(present)].append((number, counts.take(present, 1).take(present, 2), grey[present - 1]))
+        for bins, members in alike.items():
+            numbers, pairs, levels = map(np.array, zip(*members, strict=True))
+            result[numbers, _COUNT] = bins
+            if bins:
+                result[numbers, :_COUNT] = _features(pairs + pairs.swapaxes(2, 3), levels - levels[:, :1] + 1)
     return result
 
 
@@ -101,34 +119,9 @@ def _binned(image: Array, inside: Array, pixels: Array, width: float, first: flo
 
 
 @kernel
-def _describe(codes: Array, grey: Array, rows: Array, pixels: Array, starts: Array, result: Array) -> None:
-    owner = np.full(rows.shape, -1, np.int32)
-    counts, seen = np.empty((13, len(grey) + 1, len(grey) + 1), np.int64), np.empty(len(grey) + 1, np.bool_)
-    for number in range(len(result)):
-        _count(codes, rows, pixels[starts[number] : starts[number + 1]], owner, number, counts, seen)
-        present = np.flatnonzero(seen[1:])
-        result[number, _COUNT] = len(present)
-        if not len(present):
-            continue
-        levels, total, offsets = grey[present] - grey[present[0]] + 1, np.zeros(_COUNT), 0
-        p = np.empty((len(present), len(present)))
-        for pairs in counts:
-            for i, one in enumerate(present):
-                for j, other in enumerate(present):
-                    p[i, j] = pairs[one + 1, other + 1] + pairs[other + 1, one + 1]
-            if p.sum() > 0:
-                total += _features(p / p.sum(), levels)
-                offsets += 1
-        result[number, :_COUNT] = total / offsets
-
-
-@kernel
-def _count(codes: Array, rows: Array, pixels: Array, owner: Array, number: int, counts: Array, seen: Array) -> None:
-    height, width = rows.shape
-    frames = codes.shape[1]
-    counts[:], seen[:] = 0, False
-    for pixel in pixels:
-        owner[pixel // width, pixel % width] = number
+def _count(codes: Array, rows: Array, pixels: Array, inside: Array, counts: Array, seen: Array) -> None:
+    """Add each pair of neighbours to its offset's matrix, and mark the bins that occur."""
+    (height, width), frames = rows.shape, codes.shape[1]
     for pixel in pixels:
         y, x = pixel // width, pixel % width
         own = codes[rows[y, x]]
@@ -137,7 +130,7 @@ def _count(codes: Array, rows: Array, pixels: Array, owner: Array, number: int, 
             seen[own[t]] = True
             counts[12, own[t - 1], own[t]] += 1
         for way, (dy, dx) in enumerate(((0, 1), (1, -1), (1, 0), (1, 1))):
-            if y + dy < height and 0 <= x + dx < width and owner[y + dy, x + dx] == number:
+            if y + dy < height and 0 <= x + dx < width and inside[y + dy, x + dx]:
                 other = codes[rows[y + dy, x + dx]]
                 same, earlier, later = counts[3 * way], counts[3 * way + 1], counts[3 * way + 2]
                 same[own[0], other[0]] += 1
@@ -149,57 +142,56 @@ def _count(codes: Array, rows: Array, pixels: Array, owner: Array, number: int, 
                     later[mine_before, theirs] += 1
 
 
-@kernel
-def _entropy(chances: Array) -> float:
-    total = 0.0
-    for chance in chances:
-        if chance > 0:
-            total -= chance * np.log2(chance + _EPS)
-    return total
+def _features(pairs: Array, levels: Array) -> Array:
+    """(set, feature), from symmetric counts (set, offset, bin, bin) and each bin's grey level (set, bin), from 1."""
+    totals = pairs.sum(axis=(2, 3))
+    p, i, j = pairs / np.maximum(totals, 1)[..., None, None], levels[:, None, :, None], levels[:, None, None, :]
+    margin, top, highest = p.sum(axis=3), levels[:, None, -1:], int(levels.max())
 
+    def chances(of: Array, size: int) -> Array:
+        cells = np.arange(totals.size).reshape(*totals.shape, 1, 1) * size + of
+        return np.bincount(cells.ravel(), p.ravel(), totals.size * size).reshape(*totals.shape, size)
 
-@kernel
-def _features(p: Array, levels: Array) -> Array:
-    """In the order of NAMES, for one symmetric matrix that sums to 1."""
-    top, margin = levels[-1], p.sum(axis=1)
-    mean = (margin * levels).sum()
-    variance = (margin * (levels - mean) ** 2).sum()
-    sums, differences, covariance = np.zeros(2 * top + 1), np.zeros(top), 0.0
-    for i, one in enumerate(levels):
-        for j, other in enumerate(levels):
-            sums[one + other] += p[i, j]
-            differences[abs(one - other)] += p[i, j]
-            covariance += p[i, j] * (one - mean) * (other - mean)
-    k, centred = np.arange(top) * 1.0, np.arange(2 * top + 1) - 2 * mean
-    apart, joint, single = (k * differences).sum(), _entropy(p.ravel()), _entropy(margin)
+    sums, differences, k = chances(i + j, 2 * highest + 1), chances(abs(i - j), highest), np.arange(highest)
+    mean, apart, cells = np.vecdot(margin, levels[:, None]), differences @ k, p.reshape(*totals.shape, -1)
+    centred, sum_centred = levels[:, None] - mean[..., None], np.arange(2 * highest + 1) - 2 * mean[..., None]
+    variance, covariance = np.vecdot(margin, centred**2), np.vecdot(centred, np.vecdot(p, centred[..., None, :]))
+    joint, single, spread = _entropy(cells), _entropy(margin), sums * sum_centred**2
     # Both cross-entropies of the definition equal twice the margin's entropy, which leaves the mutual information.
-    shared, varies = 2 * single - joint, np.count_nonzero(margin) > 1
-    shared = shared if varies and shared > 1e-12 else 0.0
+    shared, varies = 2 * single - joint, np.count_nonzero(margin, axis=2) > 1
+    shared *= varies & (shared > 1e-12)
     scale = 1 / np.sqrt(np.maximum(margin, 1e-300))
-    spectrum = np.sort(np.abs(np.linalg.eigvalsh(p * np.outer(scale, scale))))
-    return np.array((
-        covariance + mean**2,
-        mean,
-        (sums * centred**4).sum(),
-        (sums * centred**3).sum(),
-        (sums * centred**2).sum(),
-        (differences * k**2).sum(),
-        covariance / (variance + _EPS) if varies else 1.0,
-        apart,
-        _entropy(differences),
-        (differences * (k - apart) ** 2).sum(),
-        (p * p).sum(),
-        joint,
-        -shared / single if varies else 0.0,
-        np.sqrt(1 - np.exp(-2 * shared)),
-        (differences / (1 + k**2)).sum(),
-        (differences / (1 + (k / top) ** 2)).sum(),
-        (differences / (1 + k)).sum(),
-        (differences / (1 + k / top)).sum(),
-        (differences[1:] / k[1:] ** 2).sum(),
-        p.max(),
-        2 * mean,
-        _entropy(sums),
-        variance,
-        spectrum[-2] if len(levels) > 1 else 1.0,
-    ))  # fmt: skip
+    spectrum = np.sort(np.abs(np.linalg.eigvalsh(p * scale[..., None] * scale[..., None, :])))
+    found = {
+        "Autocorrelation": covariance + mean**2,
+        "JointAverage": mean,
+        "ClusterProminence": np.vecdot(spread, sum_centred**2),
+        "ClusterShade": np.vecdot(spread, sum_centred),
+        "ClusterTendency": spread.sum(axis=2),
+        "Contrast": differences @ k**2,
+        "Correlation": np.where(varies, covariance / (variance + _EPS), 1),
+        "DifferenceAverage": apart,
+        "DifferenceEntropy": _entropy(differences),
+        "DifferenceVariance": np.vecdot(differences, (k - apart[..., None]) ** 2),
+        "JointEnergy": np.vecdot(cells, cells),
+        "JointEntropy": joint,
+        "Imc1": -shared / np.where(varies, single, 1),
+        "Imc2": np.sqrt(1 - np.exp(-2 * shared)),
+        "Idm": differences @ (1 / (1 + k**2)),
+        "Idmn": np.vecdot(differences, 1 / (1 + (k / top) ** 2)),
+        "Id": differences @ (1 / (1 + k)),
+        "Idn": np.vecdot(differences, 1 / (1 + k / top)),
+        "InverseVariance": differences[..., 1:] @ (1 / k[1:] ** 2),
+        "MaximumProbability": cells.max(axis=2),
+        "SumAverage": 2 * mean,
+        "SumEntropy": _entropy(sums),
+        "SumSquares": variance,
+        "MCC": spectrum[..., -2] if levels.shape[1] > 1 else np.ones_like(mean),
+    }
+    # An offset at which no two voxels touch has no say.
+    with np.errstate(invalid="ignore"):
+        return (np.vecdot([found[name] for name in NAMES], totals > 0) / np.count_nonzero(totals, axis=1)).T
+
+
+def _entropy(chances: Array) -> Array:
+    return -np.vecdot(chances, np.log2(chances + _EPS))

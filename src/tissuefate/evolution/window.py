@@ -32,7 +32,9 @@ def _moments(curves: Array) -> Array:
         for t in range(frames):
             d = curves[row, t] - mean
             second, third, fourth = second + d * d, third + d * d * d, fourth + (d * d) * (d * d)
-        moments[row] = mean, second / frames, third / frames, fourth / frames, np.float64(low), np.float64(high)
+        # Assigning a whole row at once would take seconds to compile.
+        for at, moment in enumerate((mean, second / frames, third / frames, fourth / frames, 1.0 * low, 1.0 * high)):
+            moments[row, at] = moment
     return moments
 
 
@@ -58,4 +60,5 @@ def _combine(moments: Array, rows: Array, pixels: Array, zero_outside: bool, res
         variance = second / count if high > low else np.nan
         spread = np.sqrt(variance)
         skewness, kurtosis = third / (count * variance * spread), fourth / (count * variance * variance) - 3
-        result[number] = mean, spread if high > low else 0.0, skewness, kurtosis, low, high
+        for at, statistic in enumerate((mean, spread if high > low else 0.0, skewness, kurtosis, low, high)):
+            result[number, at] = statistic
