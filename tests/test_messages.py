@@ -5,6 +5,7 @@ The source is followed from each command, name by name, to every text that it co
 
 import ast
 import importlib.util
+import inspect
 import re
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 import typer.main
 
+import tissuefate
 from tissuefate import InputError, Settings, analyse_perfusion, prepare_study
 from tissuefate.base.parallel import thread_map
 from tissuefate.base.spelling import as_keyword, as_option, named, spelt_by
@@ -91,7 +93,9 @@ def texts_within_reach(module, name, seen):
     own, imported = definitions(module)
     if name not in own and name in imported:
         yield from texts_within_reach(*imported[name], seen)
-    for node in running_parts(own[name]) if name in own else []:
+    nodes = list(running_parts(own[name])) if name in own else []
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)} & set(own)
+    for node in nodes:
         if isinstance(node, ast.JoinedStr):
             seen.update(part.value if isinstance(part, ast.FormattedValue) else part for part in node.values)
             yield (
@@ -106,12 +110,25 @@ def texts_within_reach(module, name, seen):
             yield name, " ".join(named[part.value] for part in ast.walk(node) if isinstance(part, ast.Constant))
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in seen:
             yield name, node.value
-        elif isinstance(node, ast.Name):
+        elif isinstance(node, ast.Name) and node.id not in parameters:
             yield from texts_within_reach(module, node.id, seen)
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "tf":
+            yield from texts_within_reach(getattr(tissuefate, node.attr).__module__, node.attr, seen)
         elif isinstance(node, ast.Attribute) and (source := imported.get(getattr(node.value, "id", None))):
             is_package = importlib.util.find_spec(source[0]).submodule_search_locations
             if is_package and importlib.util.find_spec(".".join(source)):
                 yield from texts_within_reach(".".join(source), node.attr, seen)
+
+
+def texts_of(name):
+    """From the command, and from the functions behind its shared options."""
+    command, seen = inspect.unwrap(COMMANDS[name].callback), set()
+    for function in filter(inspect.isfunction, [command, *(a.__metadata__[0] for a in shared_types(command))]):
+        yield from texts_within_reach(function.__module__, function.__name__, seen)
+
+
+def shared_types(command):
+    return [parameter.annotation for parameter in inspect.signature(command).parameters.values()]
 
 
 def options_of(name):
@@ -122,7 +139,7 @@ def options_of(name):
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "demo"])
 def test_messages_name_only_the_command_s_own_options(name):
     with spelt_by(as_column if name in ("prepare", "review") else as_option):
-        texts = list(texts_within_reach(COMMANDS[name].callback.__module__, "command", set()))
+        texts = list(texts_of(name))
     foreign = []
     for where, text in texts:
         # A text may send its reader to another command, and one that opens with an option answers its being given.
@@ -136,7 +153,7 @@ def test_messages_name_only_the_command_s_own_options(name):
 
 
 def test_the_source_is_followed_through_lazy_imports_and_classes():
-    texts = texts_within_reach(COMMANDS["perfusion"].callback.__module__, "command", set())
+    texts = texts_of("perfusion")
     assert {"--series", "--frame-interval", "--aif"} <= {option for _, text in texts for option in OPTION.findall(text)}
 
 

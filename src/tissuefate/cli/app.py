@@ -1,26 +1,37 @@
-"""The ``tissuefate`` program: finds the commands, and turns a refusal into one message and status 2."""
+"""The ``tissuefate`` program: lists the commands, and turns a refusal into one message and status 2."""
 
 import atexit
 import gc
-import importlib
-import pkgutil
 import sys
-from types import ModuleType
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from ..base.errors import InputError
 from ..base.spelling import as_option, spelt_by
-from . import commands
-from .reviewed import with_review_option
+from . import compare, evolution, models, node, scans, studies
+from .options import with_shared_options
 
-app = typer.Typer(
-    help="Perfusion maps, core and penumbra from CT and MR stroke imaging. For research; not a medical device.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+def _group(about: str, *commands: Callable[..., None]) -> typer.Typer:
+    """Each command has its function's name, and its docstring as the help."""
+    group = typer.Typer(help=about, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for command in commands:
+        group.command()(with_shared_options(command))
+    return group
+
+
+app = _group(
+    "Perfusion maps, core and penumbra from CT and MR stroke imaging. For research; not a medical device.",
+    *(scans.demo, scans.inspect, scans.perfusion, scans.diffusion, scans.register, scans.infarct, scans.score),
+    *(node.receive, studies.simulate, studies.prepare, studies.review, studies.prune, studies.table, studies.export),
+    *(models.train, models.predict, models.evaluate, evolution.evolution),
 )
+_COMPARISONS = compare.thresholds, compare.maps, compare.probability_maps, compare.classifiers
+app.add_typer(_group("Compare maps, methods or models on a study.", *_COMPARISONS), name="compare")
+_ENCODING = evolution.train, evolution.segment
+app.add_typer(_group("Train a network on raw CT perfusion, or segment with one.", *_ENCODING), name="encoder")
 
 
 def _print_version(asked: bool) -> None:
@@ -36,20 +47,6 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     pass
-
-
-def _add_commands(parent: typer.Typer, package: ModuleType) -> None:
-    """A module is a command, and a package a group of them, with its docstring as the help."""
-    for found in pkgutil.iter_modules(package.__path__):
-        module, name = importlib.import_module(f"{package.__name__}.{found.name}"), found.name.replace("_", "-")
-        if found.ispkg:
-            parent.add_typer(group := typer.Typer(help=module.__doc__, no_args_is_help=True), name=name)
-            _add_commands(group, module)
-        else:
-            parent.command(name)(with_review_option(module.command))
-
-
-_add_commands(app, commands)
 
 
 def main() -> None:

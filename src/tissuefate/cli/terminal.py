@@ -1,45 +1,67 @@
-"""What the commands print."""
+"""What the commands print: progress, verdicts and who waits for review."""
 
+import shlex
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-import typer
+from typer import Exit, echo, secho
 
-from ..base.errors import InputError
+import tissuefate as tf
 
-
-def numbers(text: str | None, option: str) -> tuple[float, ...] | None:
-    """An option's list of numbers, parted by commas or spaces."""
-    try:
-        return None if text is None else tuple(float(word) for word in text.replace(",", " ").split())
-    except ValueError as error:
-        raise InputError(f"{option}: {text!r} isn't a list of numbers. Part them with commas.") from error
+from ..base.notes import Notes
 
 
 def stage_printer() -> Callable[[str], None]:
     """Print each stage as it starts, with the seconds so far."""
     start = time.perf_counter()
-    return lambda stage: typer.secho(f"{time.perf_counter() - start:5.1f} s  {stage}", dim=True, err=True)
+    return lambda stage: secho(f"{time.perf_counter() - start:5.1f} s  {stage}", dim=True, err=True)
 
 
-def finish(summary: Mapping[str, Any], folder: Path) -> None:
-    """Print a patient's answer and verdict, and the report's path."""
-    if summary["quality"] != "failed":
-        volumes = (f"{name} {summary[f'{name}_ml']:.0f} mL" for name in ("core", "penumbra", "hypoperfused"))
-        side = summary["side"] or ("unknown" if summary["side_as_shown"] else "none")
-        typer.secho(f"Side: {side}; {', '.join(volumes)}", bold=True)
-        (low, high), (least, most) = summary["core_range_ml"], summary["hypoperfused_range_ml"]
-        typer.echo(f"90 % ranges: core {low:.0f} to {high:.0f} mL, hypoperfused {least:.0f} to {most:.0f} mL")
-    conclude(summary["quality"], summary["notes"], folder / "report.html")
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Give the ``progress`` argument of a workflow. A log file gets up to 100 plain lines instead of a bar."""
+    start = time.monotonic()
+
+    def left(done: int, total: int) -> str:
+        seconds = round((time.monotonic() - start) * (total - done) / max(done, 1))
+        return f"{done} of {total}" + (f", {timedelta(seconds=seconds)} left" if 0 < done < total else "")
+
+    def log(done: int, total: int) -> None:
+        if done == total or done % -(-total // 100) == 0:
+            print(f"{label}: {left(done, total)}", file=sys.stderr, flush=True)
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    with Progress(label, BarColumn(), TimeElapsedColumn(), "{task.description}", console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=None, visible=False)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description=left(done, total), visible=True
+        )
 
 
-def conclude(quality: str, notes: Iterable[str], look_at: Path) -> None:
+def conclude(notes: Notes, look_at: Path) -> None:
     """Print the verdict, the notes and the file to look at. Exit with status 3 if quality control failed."""
-    typer.secho(f"Quality: {quality}", fg={"ok": "green", "review": "yellow", "failed": "red"}[quality])
-    for note in notes:
-        typer.echo(f"  - {note}")
-    typer.echo(look_at.resolve())
-    if quality == "failed":
-        raise typer.Exit(3)
+    secho(f"Quality: {notes.quality}", fg={"ok": "green", "review": "yellow", "failed": "red"}[notes.quality])
+    for note in notes.remarks:
+        echo(f"  - {note.text}")
+    echo(look_at.resolve())
+    if notes.quality == "failed":
+        raise Exit(3)
+
+
+def say_who_waits(study: "tf.Study") -> None:
+    if count := len(study.waiting):
+        secho(
+            f"{count} {'patient is' if count == 1 else 'patients are'} waiting for review, and left out of analyses. "
+            f"Accept them in `tissuefate review {shlex.quote(str(study.folder))}`, "
+            "or take them all into an analysis, as in `tissuefate evaluate --include-review`.",
+            fg="yellow",
+        )

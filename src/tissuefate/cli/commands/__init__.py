@@ -1,1 +1,0 @@
-"""One module for each command. Each defines ``command``, and imports its workflow only when it runs."""

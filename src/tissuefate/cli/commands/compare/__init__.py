@@ -1,1 +1,0 @@
-"""Compare maps, methods or models on a study."""

@@ -1,1 +1,0 @@
-"""Train a network on raw CT perfusion, or segment with one."""
