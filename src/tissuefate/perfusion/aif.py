@@ -19,8 +19,8 @@ from .vessels import Vessel
 _MTT_S, _DELAY_S = (4.3, 0.2), (0.6, 0.6)
 _SHAPES = (1.0, 2.0, 5.0, 40.0)  # of gamma-distributed transit times: from an exponential residue to a box
 # Of healthy tissue's curve in an artery's voxels, and its SD. On MRI the vessel's field drowns most of the tissue.
-_TISSUE_SHARE, _TISSUE_SHARE_SD = {"ct": 0.4, "mr": 0.25}, 0.3
-_MISFIT = 0.01  # of a curve's height: no model is better than this
+_TISSUE_SHARE, _TISSUE_SHARE_SD = {"ct": 0.4, "mr": 0.25}, 0.2
+_MISFIT = 0.02  # of a curve's height: no model is better than this
 _ARTERY_DRIFT, _TISSUE_DRIFT = 0.1, 0.05  # of the height, over the scan: motion that was left over
 _SELECTION = 2.0  # choosing bright, early voxels from noise can bend their curve by this many times the shrinkage
 _NOISE_S = 1.2  # samples this close share their noise, after resampling to 1 s
@@ -67,7 +67,8 @@ def fit_aif(artery: Vessel, tissue: Array, times_s: Array, modality: str, notes:
     # The last term leaves the blood volume free.
     total, left = passages @ cross + shading + 0.01 * np.outer(tissue, tissue), tissue - passages @ aif
     solved = np.linalg.solve(total, left[..., None])
-    cost = (left * solved[..., 0]).sum(axis=1) + np.linalg.slogdet(total)[1]
+    # The determinant is left out: it rewards long passages for hiding the AIF's noise, which makes a dim AIF early.
+    cost = (left * solved[..., 0]).sum(axis=1)
     cost += (np.log(mtt_s / _MTT_S[0]) / _MTT_S[1]) ** 2 + ((delay_s - _DELAY_S[0]) / _DELAY_S[1]) ** 2
     chance = np.exp((cost.min() - cost) / 2)
     chance /= chance.sum()
@@ -89,7 +90,7 @@ def _bolus_prior(times_s: Array, tissue: Shape) -> Array:
     begun = 0.002 + 1 / (1 + np.exp(-(since_s + tissue.width_s + 6) / 1.5))
     first_pass = np.exp(-(((since_s + 3) / tissue.width_s) ** 2))
     slow = _correlated(times_s, 15.0) + 0.02 * _correlated(times_s, 4.0)
-    return np.outer(begun, begun) * slow + np.outer(first_pass, first_pass) * _correlated(times_s, 0.3 * tissue.width_s)
+    return np.outer(begun, begun) * slow + np.outer(first_pass, first_pass) * _correlated(times_s, 0.4 * tissue.width_s)
 
 
 def _correlated(times_s: Array, over_s: float) -> Array:

@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..base.arrays import Array
 from .dictionary import basis_of, unit
 from .fitting import Fit, Layout, Problem, by_block
-from .posterior import Posterior
+from .posterior import Atoms, Posterior
 from .residues import Residues, residues_for
 
 # No model fits better than this share of a curve's height, if only because the dictionary is a grid.
@@ -25,6 +25,8 @@ _UNLEARNT = 0.02
 # Curves are grouped at these quantiles of their neighbours' enhancement: most finely where flow is low.
 _GROUPS_AT = (0.02, 0.05, 0.1, 0.18, 0.3, 0.6)
 _LEAST_GROUP = 50
+# Models are merged if they lie within this many SDs of noise, as this share of the curves, the clearest, have it.
+_MERGED_SD, _CLEAREST = 2.0, 0.1
 # Pooled curves share their noise, which more rounds would learn as if it were physiology.
 _POOLED_ROUNDS = 3
 # They also mix tissues and small vessels, and keep the shading that pooling can't average out.
@@ -46,12 +48,11 @@ def posterior_mean(problem: Problem) -> Fit:
     basis = basis_of(unit(some - some.mean(axis=1, keepdims=True, dtype=float)), lost=1e-5).astype(np.float32)
     models = residues.curves @ basis / np.float32(size)
     lengths = np.linalg.norm(models, axis=1)
-    atoms = np.ascontiguousarray(models.T / lengths)
     misfit = _POOLED_MISFIT if problem.is_pooled else _MISFIT / residues.fineness**2
-    posterior = _with_noise(problem.curves[live] / np.float32(size), basis, atoms, misfit)
+    posterior = _with_noise(problem.curves[live] / np.float32(size), basis, unit(models), residues, misfit)
 
     # Volume and MTT are averaged as logarithms, or the long upper tail of a faint curve's flow would hide core.
-    features = np.column_stack([np.log(lengths), np.log(residues.mtt_s), residues.delay_s]).astype(np.float32)
+    features = np.array([np.log(lengths), np.log(residues.mtt_s), residues.delay_s])
     first = np.tile(residues.prior / len(posterior.heights), (len(posterior.heights), 1)).astype(np.float32)
     if problem.is_pooled:
         first = _fainter_is_later(first, posterior, residues)
@@ -78,26 +79,31 @@ def _fainter_is_later(prior: Array, posterior: Posterior, residues: Residues) ->
     return (tilted / tilted.sum(axis=1, keepdims=True) / len(prior)).astype(np.float32)
 
 
-def _with_noise(curves: Array, basis: Array, atoms: Array, misfit: float) -> Posterior:
+def _with_noise(curves: Array, basis: Array, models: Array, residues: Residues, misfit: float) -> Posterior:
     """Put the curves in the basis, and judge their noise by what the best model leaves, inside and outside it."""
     count, rank = basis.shape
     spare_inside, spare_outside = max(rank - 3, 1), max(count - rank - 1, 1)
+    reduced = curves @ basis
+    rest = (np.eye(count) - 1 / count - basis @ basis.T).astype(np.float32)
 
-    def one_block(part: Array) -> list[Array]:
-        part = part - part.mean(axis=1, keepdims=True)
-        reduced = part @ basis
-        matches = reduced @ atoms
-        closest = matches.argmax(axis=1)
-        best = matches[np.arange(len(part)), closest]
-        inside = np.square(reduced - best[:, None] * atoms.T[closest]).sum(axis=1) / spare_inside
-        outside = np.square(part - reduced @ basis.T).sum(axis=1) / spare_outside
-        return [*reduced.T, best, inside, outside]
+    def energies(rows: Array) -> list[Array]:
+        return [np.einsum("ij,ij->i", part, part) for part in (rows @ basis, rows @ rest)]
 
-    *reduced, best, inside, outside = by_block(one_block, curves, rank + 3, 128)
+    energy, outside = by_block(energies, curves, 2, 4096)
+    outside /= spare_outside
+    clearest = np.sqrt(np.quantile(outside / (energy + 1e-30), _CLEAREST))
+    alike = np.hypot(_MERGED_SD * clearest, misfit) if residues.fineness == 1 else 0
+    atoms = Atoms.merging(models, residues.prior, alike)
+
+    def best_match(rows: Array) -> list[Array]:
+        return [(atoms.shapes.T @ rows.T).max(axis=0)]
+
+    (best,) = by_block(best_match, reduced, 1, atoms.block)
+    inside = np.maximum(energy - best**2, 0) / spare_inside
     # Interpolated or filtered noise is weak at high frequencies, and then only the misfit at low ones shows it.
     own = inside if np.median(inside) > 1.3 * np.median(outside) or spare_inside > spare_outside else outside
     noise = np.sqrt((own + np.median(own)) / 2 + (misfit * best) ** 2) + np.float32(1e-12)
-    return Posterior.of(atoms, np.column_stack(reduced), best, noise)
+    return Posterior.of(atoms, reduced, best, noise)
 
 
 def _groups(curves: Array, layout: Layout | None) -> list[Array]:

@@ -10,54 +10,79 @@ from typing import Self
 import numpy as np
 
 from ..base.arrays import Array
-from ..base.parallel import blocks, kernel, thread_map
+from ..base.parallel import kernel
+from .dictionary import unit
 from .fitting import by_block
 
 _LADDER_STEP, _CLASS_SD = 1.45, 0.22
-_BLOCK = 64
+_TABLE = 2**17  # matches of curves with atoms that stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    """``shapes`` (rank, atom) have unit length. Each stands for the models that ``of_model`` sends to it."""
+
+    shapes: Array
+    of_model: Array
+
+    @classmethod
+    def merging(cls, models: Array, prior: Array, closer_than: float) -> Self:
+        """Merge the unit-length ``models`` (model, rank) that noise wouldn't tell apart, around the likeliest."""
+        of_model, left, count = np.arange(len(models)), np.argsort(-prior, kind="stable"), 0
+        while closer_than and len(left):
+            near = models[left] @ models[left[0]] >= min(1 - closer_than**2 / 2, 1 - 1e-6)
+            of_model[left[near]], left, count = count, left[~near], count + 1
+        sums = np.column_stack([np.bincount(of_model, prior * part) for part in models.T])
+        return cls(np.ascontiguousarray(unit(sums).T, np.float32), of_model)
+
+    @property
+    def block(self) -> int:
+        return max(_TABLE // self.shapes.shape[1], 16)
+
+    def summed(self, by_model: Array) -> Array:
+        return np.array([np.bincount(self.of_model, row) for row in by_model], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """``atoms`` (rank, model) have unit length, and ``curves`` (voxel, rank) share their basis.
+    """``curves`` (voxel, rank) share the atoms' basis.
 
     ``best`` is each curve's highest match with an atom, ``noise`` its SD, and ``heights`` the classes' middles.
     """
 
-    atoms: Array
+    atoms: Atoms
     curves: Array
     best: Array
     noise: Array
     heights: Array
 
     @classmethod
-    def of(cls, atoms: Array, curves: Array, best: Array, noise: Array) -> Self:
+    def of(cls, atoms: Atoms, curves: Array, best: Array, noise: Array) -> Self:
         """With classes from well under the noise to above the highest curve."""
         lowest = 0.3 * float(np.quantile(noise, 0.01))
         steps = np.log(max(float(best.max()) / lowest, 10)) / np.log(_LADDER_STEP)
         return cls(atoms, curves, best, noise, (lowest * _LADDER_STEP ** np.arange(steps + 2)).astype(np.float32))
 
     def means(self, rows: Array, prior: Array, features: Array) -> Array:
-        """For these rows, the mean logarithm of the height, and then the mean of each column of ``features``."""
+        """For these rows, the mean logarithm of the height, and then the mean of each row of ``features``."""
+        weights, summed = prior.sum(axis=0, dtype=float), self.atoms.summed(prior)
+        features = self.atoms.summed(features * weights) / self.atoms.summed(weights[None])
 
         def one_block(part: Array) -> list[Array]:
-            chances, log_heights = self._weigh(part, prior, np.empty((0, 0), np.float32))
-            return [log_heights, *(features.T @ chances.T)]
+            chances, log_heights = self._weigh(part, summed, np.empty((0, 0), np.float32))
+            return [log_heights, *(features @ chances.T)]
 
-        return by_block(one_block, rows, 1 + features.shape[1], _BLOCK)
+        return by_block(one_block, rows, 1 + len(features), self.atoms.block)
 
     def counts(self, rows: Array, prior: Array) -> Array:
         """The probabilities of (class, model), summed over these rows."""
-
-        def one_block(part: slice) -> Array:
-            counts = np.zeros_like(prior)
-            self._weigh(rows[part], prior, counts)
-            return counts
-
-        return np.sum(thread_map(one_block, blocks(len(rows), 2 * _BLOCK)), axis=0)
+        summed = self.atoms.summed(prior)
+        counts = np.zeros_like(summed)
+        self._weigh(rows, summed, counts)
+        return prior * (counts / summed)[:, self.atoms.of_model]
 
     def _weigh(self, rows: Array, prior: Array, counts: Array) -> tuple[Array, Array]:
-        table = self.curves[rows] @ self.atoms
+        table = self.curves[rows] @ self.atoms.shapes
         return table, _weigh(table, self.best[rows], self.noise[rows], self.heights, prior, counts)
 
 
