@@ -41,4 +41,5 @@ plugins:
             separate_signature: true
             merge_init_into_class: true
             members_order: source
+            inherited_members: true
             filters: ["!^_"]

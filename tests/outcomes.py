@@ -3,33 +3,29 @@
 The stored models in tests/outcome/data were trained on these, so they must not change.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from tissuefate import Patient, Settings
 from tissuefate.anatomy.midline import Midline
 from tissuefate.base.notes import Notes
 from tissuefate.image import Grid, Image, Mask
-from tissuefate.lesion.regions import Anatomy
-from tissuefate.outcome.case import Case, Origin, coarse_region, coarsened
+from tissuefate.outcome.case import Blocks, coarse_region
 from tissuefate.outcome.examples import Example
 from tissuefate.outcome.model import Model, column_ranges, spacing_spans
 from tissuefate.outcome.table import Inputs
 from tissuefate.outcome.training import fit_group
+from tissuefate.patient.entry import Entry
+from tissuefate.patient.folder import NO_FOLDER
 
 MIDLINE = Midline(np.array([1.0, 0.0, 0.0]), 0.0)
-CLINICAL = ("age", "sex", "nihss", "onset_minutes")
-ORIGIN = Origin(
-    maps={"source": "own", "modality": "ct", "method": "bsvd"},
-    core="the rule rapid",
-    regions={1: "front", 2: "back"},
-    has=frozenset(
-        {"cbf", "cbv", "mtt", "tmax", "ttp", "adc", "baseline", "core", "regions", "white_matter", *CLINICAL}
-    ),
-    off_scale={},
-)
+MAPS = {"source": "own", "modality": "ct", "method": "bsvd"}
+SOURCE = {"folder": "", "maps": ["cbf", "cbv", "mtt", "tmax", "ttp"], "settings": MAPS, "off_scale": {}}
 
 
 def patient(number, side="left", spacing_mm=(5.0, 2.0, 2.0), ripple=1.0, scale=1.0):
-    """A case, and their infarct on its grid."""
+    """A patient, and their infarct on the models' grid."""
     grid = Grid.upright(tuple(round(mm / step) for mm, step in zip((30, 80, 80), spacing_mm, strict=True)), spacing_mm)
     x, y, z = np.moveaxis(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)), -1, 0)
     x = x if side == "left" else -x
@@ -49,23 +45,26 @@ def patient(number, side="left", spacing_mm=(5.0, 2.0, 2.0), ripple=1.0, scale=1
         "baseline": 35 + wave(7),
         "white_matter": 0.5 + 0.4 * wave(0.2),
         "regions": 1.0 + (y < 0),
-        "core": reach < 0.6,
     }
-    anatomy = Anatomy(brain, Mask(np.hypot(x, y) < 4, grid), Mask.empty(grid), MIDLINE.left(grid))
+    masks = {"brain": brain, "csf": Mask(np.hypot(x, y) < 4, grid), "vessels": Mask.empty(grid)}
+    images = {name: Image(values, grid) for name, values in maps.items()} | masks | {"core": Mask(reach < 0.6, grid)}
     clinical = {"age": 60 + number, "sex": "FM"[number % 2], "nihss": 8 + number % 3, "onset_minutes": 100 + 9 * number}
-    arrays = coarsened({name: Image(values, grid) for name, values in maps.items()}, anatomy)
-    case = Case.from_arrays(arrays, MIDLINE, side, clinical)
-    return case, coarse_region(Mask(reach + 0.15 * wave(0.5) < 0.9, grid), brain - anatomy.csf, case.grid)
+    atlas = {"names": {1: "front", 2: "back"}}
+    stored = replace(NO_FOLDER, files=["patient.json"], side=side, sources={"own": SOURCE}, atlas=atlas)
+    facts = {"midline": MIDLINE, "entry": Entry(id="one", person="one", clinical=clinical), "stored": stored}
+    one = Patient(grid, Settings(method="bsvd"), Notes(), {"modality": "ct"}, images=images, **facts)
+    infarct = Mask(reach + 0.15 * wave(0.5) < 0.9, grid)
+    return one, coarse_region(infarct, brain - masks["csf"], Blocks.of(one, None, "computed").grid)
 
 
 def inputs_for(recipe):
-    return Inputs.shared_by({"one": ORIGIN}, recipe, Notes())
+    return Inputs.shared_by([patient(0)[0]], recipe, Notes())
 
 
 def example(number, recipe, person=None, **changes):
-    case, infarct = patient(number, **changes)
-    table = inputs_for(recipe).table(case, recipe)
-    return Example(f"p{number}", person or f"p{number}", table, infarct, case.inside, recipe)
+    one, infarct = patient(number, **changes)
+    table = inputs_for(recipe).table(one, recipe)
+    return Example(f"p{number}", person or f"p{number}", table, infarct, table.tissue, recipe)
 
 
 def trained(recipe, patients=5):

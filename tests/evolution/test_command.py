@@ -6,7 +6,7 @@ from printing import print_faults
 from tissuefate.base.notes import Notes
 from tissuefate.evolution.regions import REGIONS
 from tissuefate.io.images import read_image
-from tissuefate.study import StudyPatient
+from tissuefate.study import Patient
 
 
 def test_a_study_gives_regions_tables_and_a_report(cli, tmp_path):
@@ -41,7 +41,7 @@ def test_missing_masks_and_mixed_modalities_are_refused_before_any_work(cli, tmp
     folder = small_study().folder
     finished = cli("evolution", folder, "-o", tmp_path / "out", "--masks", tmp_path)
     assert (finished.status, "no such mask" in finished.err) == (2, True)
-    monkeypatch.setattr(StudyPatient, "modality", property(lambda patient: "mr" if patient.id == "sim002" else "ct"))
+    monkeypatch.setattr(Patient, "modality", property(lambda patient: "mr" if patient.id == "sim002" else "ct"))
     assert "can't be pooled" in cli("evolution", folder, "-o", tmp_path / "out").err
     assert "no patient is left" in cli("evolution", folder, "-o", tmp_path / "out", "--only", "sim003").err
     assert not (tmp_path / "out").exists()

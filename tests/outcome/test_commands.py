@@ -30,7 +30,7 @@ from tissuefate import (
 )
 from tissuefate.base.notes import Notes
 from tissuefate.experiments import winder
-from tissuefate.outcome.case import Case
+from tissuefate.outcome.case import Blocks
 from tissuefate.outcome.cohort import TrainingSet
 from tissuefate.outcome.features import CLINICAL
 from tissuefate.outcome.recipes import choose_recipe
@@ -82,7 +82,7 @@ def test_a_model_names_no_patient_or_path(model, study):
 
 def test_no_patients_images_wait_for_the_garbage_collector(model, study, tmp_path):
     def cases():
-        return sum(type(one) is Case for one in gc.get_objects())
+        return sum(type(one) is Blocks for one in gc.get_objects())
 
     gc.disable()
     try:

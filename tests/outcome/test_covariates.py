@@ -13,7 +13,8 @@ from tissuefate.outcome.model import column_ranges, spacing_spans
 from tissuefate.outcome.recipes import choose_recipe
 from tissuefate.outcome.storage import write_model
 from tissuefate.outcome.training import cross_validate, fit_group
-from tissuefate.study import StudyPatient
+from tissuefate.patient.folder import NO_FOLDER
+from tissuefate.study import Patient
 from tissuefate.study.layout import Entry
 
 RECIPE = recipe_for("boosted")
@@ -33,7 +34,7 @@ def at(example, *covariates):
 def study_with(groups=None, **columns):
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     entries = [Entry(id=f"p{n}", person=f"p{n}", group=groups and groups[n], extra=row) for n, row in enumerate(rows)]
-    return Study(Path(), [StudyPatient(entry, None, Path(), Path()) for entry in entries], [], {}, [])
+    return Study(Path(), [Patient.in_study(entry, NO_FOLDER) for entry in entries], [], {}, [])
 
 
 @pytest.mark.parametrize("law", [shifting, creeping])

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from outcomes import ORIGIN, example, inputs_for, patient, trained
+from outcomes import MAPS, SOURCE, example, inputs_for, patient, trained
 
 from tissuefate import InputError
 from tissuefate.base.notes import Notes
@@ -97,25 +97,38 @@ def test_too_few_patients_or_no_infarct_give_no_model():
         fit_group([replace(one, infarct=Mask.empty(one.table.grid)) for one in examples], recipe, recipe.features)
 
 
+def unlike(lacks=(), source=None, labels=None, **changes):
+    one = patient(0)[0]
+    stored = replace(one.stored, sources={"own": SOURCE | (source or {})}, atlas=labels or one.stored.atlas)
+    entry = replace(one.entry, clinical=one.clinical | {name: None for name in lacks if name in one.clinical})
+    images = {name: image for name, image in one.images.items() if name not in lacks}
+    return replace(one, stored=stored, entry=entry, images=images, **changes)
+
+
 def test_a_model_uses_the_features_that_everyone_has():
-    notes, lacking = Notes(), replace(ORIGIN, has=ORIGIN.has - {"adc", "nihss"})
+    notes, lacking = Notes(), unlike(["adc", "nihss"])
     assert len(inputs_for(RECIPES["forest"]).features) == 12
-    assert len(Inputs.shared_by({"a": ORIGIN, "b": lacking}, RECIPES["forest"], notes).features) == 10
+    assert len(Inputs.shared_by([unlike(), lacking], RECIPES["forest"], notes).features) == 10
     assert "1 of 2 patients have nihss" in notes.remarks[1].text
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"has": ORIGIN.has - {"age"}}, "needs age"),
-        ({"maps": ORIGIN.maps | {"method": "nlr"}}, "our nlr maps"),
-        ({"core": "the ADC"}, "came from the ADC"),
-        ({"regions": {1: "1"}}, "another atlas"),
-        ({"off_scale": {"tmax": "Tmax is in tenths."}}, "tenths"),
+        ({"lacks": ["age"]}, "needs age"),
+        ({"source": {"settings": MAPS | {"method": "nlr"}}}, "our nlr maps"),
+        ({"lacks": ["core"]}, "needs the admission core"),
+        ({"labels": {"names": {1: "1"}}}, "another atlas"),
+        ({"source": {"off_scale": {"tmax": "Tmax is in tenths."}}}, "tenths"),
     ],
 )
 def test_other_input_is_refused_with_the_reason(change, message):
-    assert message in inputs_for(RECIPES["forest"]).refusal(replace(ORIGIN, **change), RECIPES["forest"])
+    assert message in inputs_for(RECIPES["forest"]).refusal(unlike(**change), RECIPES["forest"])
+
+
+def test_another_kind_of_core_is_refused():
+    recipe = choose_recipe("glm", features=("tmax", "distance"))
+    assert "from the rule rapid" in inputs_for(recipe).refusal(unlike(["adc"]), recipe)
 
 
 def test_values_and_voxels_unlike_the_training_patients_are_flagged():

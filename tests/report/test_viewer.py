@@ -74,7 +74,7 @@ def test_a_left_lesion_is_beside_the_l_and_the_controls_work(browser, report):
         y, x = where(first, "core").mean(axis=0)
         page.mouse.move(canvas["x"] + x, canvas["y"] + y)
         values, number = page.inner_text("#viewer-values"), int(page.inner_text("#viewer-number"))
-        in_core = result.maps.cbf.values[number - 1][result.regions.core.values[number - 1]]
+        in_core = result.working_maps.cbf.values[number - 1][result.regions.core.values[number - 1]]
         assert re.search(r"Region\s+core", values)
         assert in_core.min() - 0.5 <= float(re.search(r"CBF\s+([\d.]+) mL", values)[1]) <= in_core.max() + 0.5
 

@@ -112,12 +112,12 @@ def test_a_repair_outlasts_a_killed_server_but_not_another_scan(server, study, c
 
 
 def test_a_nudge_moves_the_follow_up_by_that_much(server, study):
-    before = np.array(p1(study).record.followup["to_admission"])
+    before = np.array(p1(study).stored.followup["to_admission"])
     tool = {"id": "P1", "repair": "followup_transform"}
     assert "no change to keep" in server.post("keep", **tool)
     assert "followup" in server.post("try", nudge=[2, 0, -1, 0, 0, 0], **tool)["volume"]["layers"]
     server.post("keep", **tool)
-    moved = np.array(p1(study).record.followup["to_admission"]) - before
+    moved = np.array(p1(study).stored.followup["to_admission"]) - before
     assert moved[:3, 3] == pytest.approx([2, 0, -1])
 
 

@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 
-from tissuefate import Study, analyse_evolution
+from tissuefate import InputError, Patient, Study, analyse_evolution
 
 
 @pytest.fixture
@@ -35,3 +36,23 @@ def test_a_study_of_format_1_opens_whole(released):
 def test_a_study_of_format_1_can_be_analysed(released, tmp_path):
     (patient,) = analyse_evolution(released, tmp_path / "out").findings.patients
     assert sum(ml for (_, fate), ml in patient.flows_ml.items() if fate == "infarcted") == pytest.approx(17.8, abs=0.5)
+
+
+def test_a_study_hands_out_the_same_patient_as_one_scan_gives(released, tmp_path):
+    (patient,) = Study.open(released)
+    loaded, file = Patient.load(patient.folder), nibabel.load(patient.folder / "tmax.nii.gz")
+    assert type(patient) is type(loaded) is Patient
+    assert patient.volumes.core_ml == patient.volumes["core_ml"] == round(patient.masks().core.volume_ml, 2)
+    assert patient.summary["hypoperfused_ml"] == loaded.volumes.hypoperfused_ml == pytest.approx(62.12, abs=0.01)
+    in_infarct_s = patient.image("tmax").values_in(patient.infarct().mask).mean()
+    for one in (patient, loaded):
+        np.testing.assert_array_equal(one.to_nibabel("tmax").get_fdata(), file.get_fdata())
+        assert one.maps()["tmax"].values_in(one.infarct().mask).mean() == pytest.approx(in_infarct_s)
+        assert one.anatomy().hemisphere("left").volume_ml == pytest.approx(363.95, abs=0.01)
+    assert patient.plot("cbf", slices=1).axes
+    patient.save(tmp_path / "copy")
+    assert "62" in (tmp_path / "copy" / "report.html").read_text()
+    other = patient.read_as("nlr", "syngo")
+    assert np.nanmean(other.image("tmax").values) == pytest.approx(3.591, abs=0.01)
+    with pytest.raises(InputError, match="without read_as"):
+        other.to_pandas()

@@ -24,7 +24,7 @@ from tissuefate.experiments.scan_rows import Column
 from tissuefate.experiments.table_one import table_one
 from tissuefate.image import Image, Transform
 from tissuefate.io.labels import read_label_names
-from tissuefate.outcome.case import Origin
+from tissuefate.outcome.case import core_for
 from tissuefate.stats.thresholds import Search, tally
 from tissuefate.study.cohort import read_cohort
 from tissuefate.study.decisions import log_decision
@@ -210,7 +210,7 @@ def test_the_printed_option_applies_the_threshold_to_a_cohort_until_it_is_droppe
             )
         study = tf.Study.open(tmp_path, include_review=True)
         rows.append(tf.tabulate_study(study, measure=condition).tables["table"].iloc[0])
-        origins.append(Origin.of(study["p8"], None, "computed").core)
+        origins.append(core_for(study["p8"], "computed"))
     for row in rows[:2]:
         assert row["hypoperfused_ml"] == row["measured_tmax_over_8_5_ml"] == pytest.approx(row["infarct_ml"], rel=0.05)
         assert row["rule"] == "rapid with hypoperfused if tmax>8.5"

@@ -78,12 +78,12 @@ def test_maps_on_demand_equal_a_run_with_that_method(own_study, simulated, monke
         assert np.nanpercentile(np.abs(maps[name].values - expected), 99.5) < 0.002 * np.nanmean(expected)
     assert maps.settings == {"source": "own", "modality": "ct", "method": "ssvd"}
 
-    files = list(patient.cache_folder.glob("*.npz"))
+    files = list(patient.stored.cache.glob("*.npz"))
     assert files
     for cached in files:
         cached.write_bytes(cached.read_bytes()[:1000])
     assert np.array_equal(patient.maps("ssvd")["cbf"].values, maps["cbf"].values, equal_nan=True)
-    monkeypatch.setattr("tissuefate.study.patient.fit_again", None)
+    monkeypatch.setattr("tissuefate.patient.folder.fit_again", None)
     assert np.array_equal(patient.maps("ssvd")["cbf"].values, maps["cbf"].values, equal_nan=True)
     with pytest.raises(InputError, match="Choose from"):
         patient.maps("best")

@@ -35,9 +35,9 @@ def test_a_study_keeps_its_settings_and_can_still_give_the_default_reading(study
     assert patient.map_settings() == study["sim001"].map_settings()
     np.testing.assert_array_equal(patient.maps()["cbf"].values, study["sim001"].maps()["cbf"].values)
     assert patient.volumes["core_ml"] == study["sim001"].masks(drawn=False).volumes["core_ml"]
-    patient.record.readings["tissue"]["reasons"].append("No reference.")
+    patient.stored.readings["tissue"]["reasons"].append("No reference.")
     assert again.study.read_as(lambda _: DEFAULT).left_out[0].reason.endswith("failed. No reference.")
-    patient.record.readings.clear()
+    patient.stored.readings.clear()
     with pytest.raises(InputError, match="Prepare the study again"):
         patient.read_as(*DEFAULT)
     prepare_study(table({"patient": "a", "perfusion": cohort, "exclude": "yes"}), tmp_path / "s", forget_settings=True)

@@ -90,7 +90,7 @@ def test_a_tmax_that_is_too_short_never_reads_as_no_stroke(prepared, true, facto
 
 def test_normal_maps_beside_a_large_infarct_are_flagged(prepared, true):
     normal = Image(true("tmax").values.clip(None, 3.5), true("tmax").grid)
-    assert "show no lesion" in " ".join(prepared(tmax=normal, infarct=true("hypoperfused").above(0)).record.reasons)
+    assert "show no lesion" in " ".join(prepared(tmax=normal, infarct=true("hypoperfused").above(0)).stored.reasons)
 
 
 def test_isles_2024s_failed_fits_are_no_lesion_and_dont_break_one_up(prepared, true):
@@ -101,7 +101,7 @@ def test_isles_2024s_failed_fits_are_no_lesion_and_dont_break_one_up(prepared, t
     mtt[:, :40], grid = np.where(mtt[:, :40], np.inf, 0), true("tmax").grid
     patient = prepared(tmax=Image(tmax, grid), mtt=Image(mtt, grid), infarct=Mask.empty(grid))
     known, masks = Mask(tmax > 0, grid), patient.masks()
-    assert all("counts as not measured" in reason for reason in patient.record.reasons)
+    assert all("counts as not measured" in reason for reason in patient.stored.reasons)
     assert ((patient.maps()["tmax"].measured() | masks.hypoperfused) - known).count == 0
     assert dice(masks.hypoperfused, true("hypoperfused").above(0) & known) > 0.95
     assert np.isnan(patient.maps()["mtt"].values[:, :40]).all()
@@ -119,7 +119,7 @@ def test_another_patients_tmax_is_noticed_by_its_outline_or_its_lesion(prepared,
     # The same outline, with the stroke on the other side.
     late = Mask(true("hypoperfused").values[:, :, ::-1] > 0, true("tmax").grid) - true("left").above(0)
     elsewhere = Image(np.where(late.values, 10, 2.5), late.grid).within(true("tmax").measured())
-    assert "more flow than the opposite" in " ".join(prepared(tmax=elsewhere).record.reasons)
+    assert "more flow than the opposite" in " ".join(prepared(tmax=elsewhere).stored.reasons)
 
 
 def test_the_brain_is_no_lesion_but_a_hemisphere_can_be(prepared, true):
@@ -131,7 +131,7 @@ def test_the_brain_is_no_lesion_but_a_hemisphere_can_be(prepared, true):
 
 def test_a_follow_up_without_a_mask_says_so(prepared, true):
     patient = prepared(followup=true("brain"), followup_transform="identity")
-    assert (patient.volumes["infarct_ml"], "has no mask" in patient.record.reasons[0]) == (None, True)
+    assert (patient.volumes["infarct_ml"], "has no mask" in patient.stored.reasons[0]) == (None, True)
 
 
 def test_imported_maps_give_the_true_regions_once_their_scale_is_right(prepared, true):
@@ -182,8 +182,8 @@ def test_a_misplaced_mask_fails_and_a_mirrored_one_is_flagged(prepared, true):
     assert "infarct lies outside the brain" in prepared(infarct=shifted(lesion, -30))
     assert "drawn core mask lies outside" in prepared(core=shifted(lesion, -30))
     mirrored = Mask(lesion.values[:, :, ::-1], lesion.grid) & true("brain").above(0)
-    assert "opposite the admission lesion" in " ".join(prepared(infarct=mirrored).record.reasons)
-    assert "drawn lesion is on the right" in " ".join(prepared(core=mirrored).record.reasons)
+    assert "opposite the admission lesion" in " ".join(prepared(infarct=mirrored).stored.reasons)
+    assert "drawn lesion is on the right" in " ".join(prepared(core=mirrored).stored.reasons)
 
 
 def test_a_failed_alignment_is_out_and_a_given_transform_is_used(prepared, simulated, study, true, tmp_path):
@@ -234,7 +234,7 @@ def test_the_real_isles_2018_patient_goes_as_far_as_its_maps_allow(public_data, 
     stored = read_image(next((public_data / "isles2018").glob("*CBF*")), Notes()).resampled_to(patient.grid)
     cbf = patient.maps()["cbf"]
     assert cbf.values_in(cbf.measured()) == pytest.approx(stored.values_in(cbf.measured()) / 10, rel=1e-3)
-    assert "lack Tmax" in " ".join(patient.record.notes)
+    assert "lack Tmax" in " ".join(patient.stored.notes)
     with pytest.raises(InputError, match="MTT and Tmax are needed"):
         patient.maps().require("cbf", "cbv", "mtt", "tmax")
 
@@ -267,4 +267,4 @@ def test_the_real_mri_patient_is_refused_until_its_voxel_size_is_written_in(publ
         assert patient.volumes[f"{column}_ml"] == pytest.approx(
             (volumes[column] > 1).sum() * 1.875**2 * 0.006, abs=0.01
         )
-    assert "lack CBF and Tmax" in " ".join(patient.record.notes)
+    assert "lack CBF and Tmax" in " ".join(patient.stored.notes)

@@ -97,7 +97,7 @@ def test_signal_at_or_below_zero_is_left_out_and_counted():
     values[12, 6, 40:43, 30:33] = [0, -4, 0]
     result = analyse_perfusion(with_values(scan, values))
     assert "9 brain voxels had a signal at or below zero" in notes(result)
-    assert np.isnan(result.maps.cbf.values[6, 40:43, 30:33]).all()
+    assert np.isnan(result.working_maps.cbf.values[6, 40:43, 30:33]).all()
 
 
 def test_the_core_comes_from_a_diffusion_scan_in_another_pose(cli, tmp_path):

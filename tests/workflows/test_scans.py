@@ -140,7 +140,7 @@ def test_five_mm_of_sudden_motion_leaves_under_a_third_of_a_mm_despite_the_holde
 def test_shuttle_slabs_show_no_step_in_tmax():
     def step_s(order):
         patient = varied(lesion=None, protocol={"order": order, "interval_s": 2.8, "frames": 19})
-        medians = np.nanmedian(analysed(patient).maps.tmax.values, axis=(1, 2))
+        medians = np.nanmedian(analysed(patient).working_maps.tmax.values, axis=(1, 2))
         return medians[4:].mean() - medians[:4].mean()
 
     assert step_s("shuttle") == pytest.approx(step_s("together"), abs=0.2)

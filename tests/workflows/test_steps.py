@@ -54,8 +54,10 @@ def test_a_result_s_own_aif_and_vof_go_back_in():
 
 @pytest.mark.parametrize("method", ["bsvd", "osvd", "ssvd", "nlr", shifted])
 def test_a_voxel_s_residue_gives_its_flow_and_fits_its_curve(method):
-    maps = tf.perfusion.compute_maps(conventional().corrected, conventional().maps.aif, method=method)
-    healthy = np.argwhere((conventional().anatomy.parenchyma.eroded(4) - conventional().anatomy.left).values)
+    maps = tf.perfusion.compute_maps(conventional().corrected, conventional().working_maps.aif, method=method)
+    healthy = np.argwhere(
+        (conventional().working_anatomy.parenchyma.eroded(4) - conventional().working_anatomy.left).values
+    )
     z, y, x = healthy[len(healthy) // 2]
     voxel = maps.voxel(x, y, z)
     assert 6000 * HAEMATOCRIT_OVER_DENSITY * voxel.residue.max() == pytest.approx(maps.cbf.values[z, y, x], rel=0.01)

@@ -78,8 +78,8 @@ def prepare(
     for note in (study := run.study).notes:
         echo(f"Note: {note}")
     for out in study.left_out:
-        if out.status == "waiting" and out.record and out.id in run.prepared:
-            secho(f"Review {out.id}: {' '.join(out.record.reasons)}", fg="yellow")
+        if out.status == "waiting" and out.stored and out.id in run.prepared:
+            secho(f"Review {out.id}: {' '.join(out.stored.reasons)}", fg="yellow")
         if out.status == "excluded":
             echo(f"Excluded {out.id}: {out.reason}")
     for name, reason in run.failures.items():

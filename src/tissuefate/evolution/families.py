@@ -11,7 +11,7 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.parallel import thread_map
 from ..image import Image, Mask
-from ..study.series import BrainSeries
+from ..patient.series import BrainSeries
 from . import glcm, window
 from .pooling import pooled
 from .samples import Footprint
@@ -23,7 +23,7 @@ _MR_BASELINE = 50.0
 
 @dataclass(frozen=True, eq=False)
 class AdmissionScan:
-    """All that a family may look at. ``cached`` is ``StudyPatient.cached``."""
+    """All that a family may look at. ``cached`` is ``Patient.cached``."""
 
     series: BrainSeries
     modality: str | None = "ct"

@@ -15,7 +15,7 @@ from ..lesion.overlap import dice
 from ..lesion.rules import CONVENTIONAL, DEFAULT
 from ..lesion.volumes import trial_profiles
 from ..stats.agreement import bland_altman, bootstrap_interval, correlation, icc, kappa
-from ..study import Study, StudyPatient, describe_maps
+from ..study import Patient, Study, describe_maps
 from ..study.layout import IMPORTED, OWN
 from .results import Results
 
@@ -42,7 +42,7 @@ def run(study: Study, jobs: int | None, progress: Counted) -> Results:
         tables[f"{name.removesuffix('s')}_agreement"] = pd.DataFrame(
             {key: label, "method": method, "n": len(part), **summarise(part)} for (label, method), part in parts
         )
-    method, rule = study.patients[0].prepared_as
+    method, rule = study.patients[0].stored.prepared.method, study.patients[0].stored.prepared.rule
     theirs = CONVENTIONAL[1] if rule == DEFAULT[1] else rule
     if not rows["volumes"]:
         notes.add(
@@ -58,24 +58,24 @@ def run(study: Study, jobs: int | None, progress: Counted) -> Results:
     return Results(study, tables, notes, headline, {"method": method, "rule": rule, "reference_rule": theirs})
 
 
-def _why_not(patient: StudyPatient) -> str | None:
+def _why_not(patient: Patient) -> str | None:
     if not patient.has_imported:
         return "No usable reference maps. Name them in the table's cbf, cbv, mtt, tmax or ttp column."
     return None if patient.has_series else "No usable perfusion scan to make our own maps from."
 
 
-def _compare(patient: StudyPatient) -> dict[str, list[Row]]:
-    found = _compare_reading(patient, OWN, patient.record.sources[OWN]["folder"])
-    if (stored := patient.record.readings.get(CONVENTIONAL[1])) and not stored["reasons"]:
+def _compare(patient: Patient) -> dict[str, list[Row]]:
+    found = _compare_reading(patient, OWN, patient.stored.sources[OWN]["folder"])
+    if (stored := patient.stored.readings.get(CONVENTIONAL[1])) and not stored["reasons"]:
         beside = _compare_reading(patient, CONVENTIONAL[0], stored["folder"])
         found |= {BESIDE + name: rows for name, rows in beside.items()}
     return found
 
 
-def _compare_reading(patient: StudyPatient, source: str, folder: str) -> dict[str, list[Row]]:
+def _compare_reading(patient: Patient, source: str, folder: str) -> dict[str, list[Row]]:
     """``source`` names our maps, and ``folder`` holds their masks."""
     ours, theirs = patient.maps(source), patient.maps(IMPORTED).images
-    reference, parenchyma = patient.record.sources[IMPORTED], patient.anatomy().parenchyma
+    reference, parenchyma = patient.stored.sources[IMPORTED], patient.anatomy().parenchyma
     who = {"patient": patient.id, "person": patient.person, "method": ours.settings["method"]}
     found: dict[str, list[Row]] = {name: [] for name in _SUMMARIES}
     for name, image in theirs.items():

@@ -14,7 +14,7 @@ from ..base.rows import Row
 from ..image import Image, Mask, Transform
 from ..io.images import read_image
 from ..io.labels import read_label_names
-from ..study import StudyPatient
+from ..study import Patient
 
 WHITE_FROM = 0.5  # the atlas's probability of white matter
 _TISSUES = {1: "grey", 2: "white", 0: "outside the brain"}
@@ -35,16 +35,16 @@ class OwnAtlas:
         found = np.unique(np.rint(labels.values_in(labels.above(0.5)))).astype(int).tolist()
         return cls(labels, {label: names.get(label, str(label)) for label in found})
 
-    def at(self, patient: StudyPatient, voxels: Array) -> Array:
+    def at(self, patient: Patient, voxels: Array) -> Array:
         """The label of each of the patient's voxels, given by flat index. None is taken from a neighbour."""
-        to_mni = Transform(np.array((patient.record.atlas or {})["from_mni"]), "mni", "scan").inverse()
+        to_mni = Transform(np.array((patient.stored.atlas or {})["from_mni"]), "mni", "scan").inverse()
         index_map = np.linalg.inv(self.labels.grid.affine) @ to_mni.matrix @ patient.grid.affine
         index = np.rint(index_map[:3, :3] @ np.unravel_index(voxels, patient.grid.shape) + index_map[:3, 3:])
         inside = ((index >= 0) & (index < np.reshape(self.labels.grid.shape, (3, 1)))).all(axis=0)
         return np.where(inside, self.labels.values[tuple((index * inside).astype(np.intp))], 0)
 
 
-def region_rows(patient: StudyPatient, lesions: Mapping[str, Mask], own: OwnAtlas | None) -> Iterator[Row]:
+def region_rows(patient: Patient, lesions: Mapping[str, Mask], own: OwnAtlas | None) -> Iterator[Row]:
     """A lesion's rows of one ``kind`` add up to its volume."""
     voxels = np.flatnonzero(np.logical_or.reduce([lesion.values for lesion in lesions.values()]))
     white = patient.image("white_matter").values.take(voxels)
@@ -52,7 +52,7 @@ def region_rows(patient: StudyPatient, lesions: Mapping[str, Mask], own: OwnAtla
         labels, names = own.at(patient, voxels), own.names
     else:
         labels = patient.image("regions").values.take(voxels)
-        names = {int(label): name for label, name in (patient.record.atlas or {})["names"].items()}
+        names = {int(label): name for label, name in (patient.stored.atlas or {})["names"].items()}
     kinds = {
         "tissue": ((white >= 0).astype(int) + (white >= WHITE_FROM), _TISSUES),
         "atlas": (np.rint(np.nan_to_num(labels)).astype(int), names | _UNLABELLED),

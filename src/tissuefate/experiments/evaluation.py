@@ -25,7 +25,7 @@ from ..outcome.model import Model
 from ..outcome.prediction import GroupModel, Prediction
 from ..outcome.recipes import Recipe
 from ..outcome.training import Protocol, cross_validate
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import folder_name
 from ..study.study import POOLED
 from . import summaries
@@ -73,7 +73,7 @@ def held_out(
 def on_new_study(study: Study, model: Model, progress: Counted) -> Results:
     """Score a trained model, without the people whom it was trained on, unless that is everyone."""
 
-    def group_of(patient: StudyPatient) -> str | None:
+    def group_of(patient: Patient) -> str | None:
         return next((name for name in (patient.group, POOLED) if name in model.groups), None)
 
     unknown, notes = f"The model has no such group, only {', '.join(model.groups)}.", Notes()
@@ -113,7 +113,7 @@ def note_design(folds: int | None, protocol: str, notes: Notes, folds_by: str | 
         notes.add("Thresholds were tuned as published, on maps from models that had seen the test patient.", "review")
 
 
-def _scored(patient: StudyPatient, example: Example, model: GroupModel, prediction: Prediction) -> _Scored:
+def _scored(patient: Patient, example: Example, model: GroupModel, prediction: Prediction) -> _Scored:
     mask, isles = on_reference(patient, prediction.mask)
     counts = reliability_counts(prediction.probability, example)
     # On a thin-slice CT's grid each patient's mask takes up to 60 MB, so only its box is kept until it is written.
@@ -129,7 +129,7 @@ def _held_out(
         row, counts, mask = _scored(cohort.study[example.id], example, model, prediction)
         return row | ({"fold": folds[example.id]} if isinstance(folds, Mapping) else {}), counts, mask
 
-    def run(_: str, patients: list[StudyPatient]) -> list[_Scored]:
+    def run(_: str, patients: list[Patient]) -> list[_Scored]:
         examples, inputs = cohort.examples(patients), cohort.inputs
         return cross_validate(examples, cohort.recipe, inputs.columns, judge, folds, protocol, inputs.per_hour)
 

@@ -18,7 +18,7 @@ from ..evolution.selection import people_for_selection
 from ..evolution.settings import EvolutionSettings
 from ..image import Mask
 from ..io.images import read_mask
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import folder_name, patient_folder
 from .encoders import open_encoder, people_seen
 from .evolution_tables import evolution_tables
@@ -40,7 +40,7 @@ def run(
     settings: EvolutionSettings,
     encoders: Sequence[Path],
     masks: Path | None,
-    keep: Callable[[StudyPatient, Tissue, Array], None],
+    keep: Callable[[Patient, Tissue, Array], None],
     progress: Counted,
 ) -> Evolution:
     """``keep`` is given each patient's masks and label image, since a whole study's wouldn't fit in memory."""
@@ -69,11 +69,11 @@ def run(
     )
 
 
-def admission(patient: StudyPatient) -> AdmissionScan:
+def admission(patient: Patient) -> AdmissionScan:
     return AdmissionScan(patient.series(), patient.modality, patient.maps().images, patient.cached)
 
 
-def tissue_of(patient: StudyPatient, scan: AdmissionScan, masks: Path | None, notes: Notes) -> Tissue:
+def tissue_of(patient: Patient, scan: AdmissionScan, masks: Path | None, notes: Notes) -> Tissue:
     found, infarct, anatomy = patient.masks(), patient.infarct(), patient.anatomy()
     core, penumbra = found.core, found.penumbra
     if masks:
@@ -109,7 +109,7 @@ def _embedding(
     return Embedding(name, encoder, settings)
 
 
-def _unsuitable(patient: StudyPatient, masks: Path | None) -> str | None:
+def _unsuitable(patient: Patient, masks: Path | None) -> str | None:
     if not patient.has_series:
         return "No perfusion scan: the features come from the scan itself, not from maps."
     if not patient.has_infarct:
@@ -119,7 +119,7 @@ def _unsuitable(patient: StudyPatient, masks: Path | None) -> str | None:
     return None
 
 
-def _mask_file(masks: Path, patient: StudyPatient, name: str) -> Path:
+def _mask_file(masks: Path, patient: Patient, name: str) -> Path:
     places = [
         folder / f"{name}.nii.gz" for folder in (patient_folder(masks, patient.id), masks / folder_name(patient.id))
     ]

@@ -43,6 +43,6 @@ def left_out_rows(study: Study) -> pd.DataFrame:
 
 def _cause(out: LeftOut) -> str:
     """A failure's findings, without the advice that follows each."""
-    if out.status == "failed" and out.record:
-        return " ".join(reason.split(". ")[0].rstrip(".") + "." for reason in out.record.reasons)
+    if out.status == "failed" and out.stored:
+        return " ".join(reason.split(". ")[0].rstrip(".") + "." for reason in out.stored.reasons)
     return out.reason

@@ -24,7 +24,7 @@ from ..outcome.prediction import GroupModel
 from ..outcome.recipes import RECIPES, Recipe
 from ..outcome.training import fit_group
 from ..stats.folds import held_out_third
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import IMPORTED
 from .fitted import fitted_tables
 from .peerlings_tables import LOGISTIC, SUBTRACTED, THRESHOLD, headline, precision_recall, summarise
@@ -77,7 +77,7 @@ def paper_recipe(maps: str, **options: Any) -> Recipe:
     return replace(RECIPES[LOGISTIC], maps=maps, inner_folds=0, cut="half", cleaning="sphere", **options)
 
 
-def run_group(cohort: TrainingSet, group: str, patients: Sequence[StudyPatient]) -> tuple[Tables, Illustration]:
+def run_group(cohort: TrainingSet, group: str, patients: Sequence[Patient]) -> tuple[Tables, Illustration]:
     """Fit on two thirds of the people, and score the rest on their whole affected hemisphere.
 
     Figure 1 shows the test patient with the median infarct.
@@ -162,6 +162,6 @@ def _sources(study: Study, notes: Notes) -> list[str]:
     return [*METHODS * scans, *[IMPORTED] * imported]
 
 
-def _has_all_imported(patient: StudyPatient) -> bool:
-    names = set(patient.record.sources[IMPORTED]["maps"] if patient.has_imported else ())
+def _has_all_imported(patient: Patient) -> bool:
+    names = set(patient.stored.sources[IMPORTED]["maps"] if patient.has_imported else ())
     return names >= {"cbf", "cbv", "mtt"} and bool(names & {"tmax", "ttp"})

@@ -13,7 +13,7 @@ from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..image import Image, Mask
-from ..study import LeftOut, Study, StudyPatient
+from ..study import LeftOut, Patient, Study
 from ..study.selection import Names, Selection
 from ..study.study import POOLED
 
@@ -25,7 +25,7 @@ Found = TypeVar("Found")
 class Illustration:
     """One patient's infarct, with the masks and any probability that were predicted for it."""
 
-    patient: StudyPatient
+    patient: Patient
     infarct: Mask
     masks: Mapping[str, Mask]
     probability: Image | None = None
@@ -66,11 +66,11 @@ def open_study(study: str | Path | Study, group: Names = (), only: Names = (), e
     return replace(study, patients=[p for p in study if p.id not in passed], left_out=study.left_out + gone)
 
 
-def each_patient(work: Callable[[StudyPatient], Found], study: Study, progress: Counted) -> dict[str, Found]:
+def each_patient(work: Callable[[Patient], Found], study: Study, progress: Counted) -> dict[str, Found]:
     """What ``work`` gives for each patient, by ID, on all cores."""
     finished = count(1)
 
-    def one(patient: StudyPatient) -> tuple[str, Found]:
+    def one(patient: Patient) -> tuple[str, Found]:
         found = work(patient)
         progress(next(finished), len(study))
         return patient.id, found

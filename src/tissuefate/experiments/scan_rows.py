@@ -11,7 +11,7 @@ from ..image import Mask
 from ..io.tables import plain_name
 from ..lesion.conditions import Condition, as_code, in_words
 from ..lesion.rules import CONVENTIONAL
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.decisions import REPAIRS, Decisions
 from ..study.layout import DRAWN, OWN
 
@@ -119,9 +119,9 @@ def measure_name(condition: Condition) -> str:
     return "measured_" + re.sub(r"\W+", "_", re.sub("|".join(words), lambda sign: words[sign[0]], as_code(condition)))
 
 
-def scan_row(patient: StudyPatient, lesions: Mapping[str, Mask], seen: Mask | None, decisions: Decisions) -> Row:
+def scan_row(patient: Patient, lesions: Mapping[str, Mask], seen: Mask | None, decisions: Decisions) -> Row:
     """All but the user's own columns and measures. What the patient lacks is absent or None."""
-    record, volumes, drawn = patient.record, patient.volumes, _drawn(patient)
+    record, volumes, drawn = patient.stored, patient.volumes, _drawn(patient)
     summary = json.loads((patient.folder / "summary.json").read_bytes())
     core_ml, whole_ml, followup = volumes["core_ml"], volumes["hypoperfused_ml"], record.followup or {}
     row = {"patient": patient.id, "person": patient.person, "group": patient.group, **patient.clinical}
@@ -176,7 +176,7 @@ def _outcome(lesions: Mapping[str, Mask], seen: Mask) -> Row:
     return {name: round(volume_ml, 2) for name, volume_ml in row.items()}
 
 
-def _drawn(patient: StudyPatient) -> list[str]:
+def _drawn(patient: Patient) -> list[str]:
     return [name for name in DRAWN if patient.has(f"drawn/{name}")]
 
 

@@ -8,7 +8,7 @@ from ..image import Mask
 from ..lesion.overlap import measure_overlap
 from ..outcome.examples import Example
 from ..outcome.prediction import GroupModel, Prediction
-from ..study import StudyPatient
+from ..study import Patient
 from ..study.study import POOLED
 
 METRICS = (
@@ -20,7 +20,7 @@ _NEED_AN_INFARCT = ("dice", "mcc", "lesion_f1")
 _ISLES = ("dice", "volume_difference_ml", "lesion_f1", "lesion_count_difference")
 
 
-def score(patient: StudyPatient, example: Example, model: GroupModel, prediction: Prediction) -> Row:
+def score(patient: Patient, example: Example, model: GroupModel, prediction: Prediction) -> Row:
     """Who was scored by which recipe, and ``measure``."""
     who = {"patient": patient.id, "person": patient.person, "group": patient.group or POOLED}
     return {
@@ -57,7 +57,7 @@ def measure(example: Example, prediction: Prediction) -> Row:
     }
 
 
-def on_reference(patient: StudyPatient, mask: Mask) -> tuple[Mask, Row]:
+def on_reference(patient: Patient, mask: Mask) -> tuple[Mask, Row]:
     """The prediction on the grid of the infarct mask as it was given, and ISLES'24's metrics against that mask."""
     reference, to_admission = patient.original_infarct()
     tissue = patient.mask("brain") - patient.mask("csf")

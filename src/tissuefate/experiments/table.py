@@ -12,7 +12,7 @@ from ..base.notes import Notes
 from ..base.rows import Row
 from ..base.spelling import named
 from ..lesion.conditions import Condition, as_code, in_words, parse_condition
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.decisions import Decisions
 from ..study.thresholding import StoredMaps
 from .by_region import WHITE_FROM, OwnAtlas, region_rows
@@ -46,7 +46,7 @@ def run(
         notes.add(f"Table 1 has no row for {', '.join(empty)}: nobody has a value.")
     if own:
         notes.add("table.csv holds every column of your cohort table, so check it for identifiers before sharing it.")
-    if atlas and not all(patient.record.side_is_known for patient in study):
+    if atlas and not all(patient.stored.side_is_known for patient in study):
         notes.add("Some headers don't establish left and right, so an atlas's sides may be swapped there.", "review")
     notes.method(
         "Table 1 counts each person once. Values are medians with quartiles, compared by Kruskal-Wallis, for volumes, "
@@ -81,7 +81,7 @@ def _check_maps(study: Study, measures: Sequence[Condition], notes: Notes) -> No
 
 
 def _measure(
-    decisions: Decisions, measures: Sequence[Condition], atlas: OwnAtlas | None, patient: StudyPatient
+    decisions: Decisions, measures: Sequence[Condition], atlas: OwnAtlas | None, patient: Patient
 ) -> tuple[Row, list[Row]]:
     masks, maps, infarct = patient.masks(), StoredMaps(patient), patient.infarct() if patient.has_infarct else None
     given = {"core": masks.core, "penumbra": masks.penumbra, "hypoperfused": masks.hypoperfused}

@@ -21,7 +21,7 @@ from ..outcome.cohort import with_outcome
 from ..outcome.model import FEW_PEOPLE, OCCLUDED, RECANALISED
 from ..stats.agreement import LEAST_FOR_INTERVAL, icc
 from ..stats.thresholds import CRITERIA, Search, tally
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.study import POOLED
 from ..study.thresholding import StoredMaps
 from .by_region import WHITE_FROM
@@ -109,14 +109,14 @@ def candidates_of(name: str, limits: Condition = ()) -> Array:
     return values[::-1] if name in TIMES else values
 
 
-def _unsuitable(limits: Condition, patient: StudyPatient) -> str | None:
+def _unsuitable(limits: Condition, patient: Patient) -> str | None:
     maps = StoredMaps(patient)
     if missing := [LABELS[limit.map] for limit in limits if limit.map not in maps]:
         return f"No {missing[0]} map, which {named.within} needs."
     return None if set(maps) & set(_SEARCHED) else "No usable map."
 
 
-def _count(limits: Condition, patient: StudyPatient) -> dict[str, tuple[Array, Array]]:
+def _count(limits: Condition, patient: Patient) -> dict[str, tuple[Array, Array]]:
     """Each map's candidates, and its tallies in mL for grey and for white matter."""
     maps = StoredMaps(patient)
     anatomy, white = maps.anatomy, patient.image("white_matter").resampled_to(maps.grid, nearest=True)
@@ -183,7 +183,7 @@ def _options_for(group: str) -> list[str]:
     return [CORE_IF] * (group not in OCCLUDED) + [HYPOPERFUSED_IF] * (group not in RECANALISED)
 
 
-def _remark(group: str, patients: Sequence[StudyPatient], rows: Sequence[Row], notes: Notes) -> None:
+def _remark(group: str, patients: Sequence[Patient], rows: Sequence[Row], notes: Notes) -> None:
     if (people := len({patient.person for patient in patients})) < FEW_PEOPLE:
         lacking = f" An interval needs {LEAST_FOR_INTERVAL}." * (people < LEAST_FOR_INTERVAL)
         notes.add(f"Group {group} has under {FEW_PEOPLE} people, so its thresholds are rough.{lacking}", "review")
@@ -198,7 +198,7 @@ def _remark(group: str, patients: Sequence[StudyPatient], rows: Sequence[Row], n
         notes.add(f"In group {group}, the search ended at its limit for {', '.join(ends)}: no value within is better.")
 
 
-def _apply(trials: Mapping[str, Sequence[_Trial]], patient: StudyPatient) -> list[Row]:
+def _apply(trials: Mapping[str, Sequence[_Trial]], patient: Patient) -> list[Row]:
     maps = StoredMaps(patient)
     if not trials.get(patient.id) or not patient.has("hypoperfused"):
         return []

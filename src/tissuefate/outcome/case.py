@@ -1,58 +1,45 @@
-"""One patient's admission data on the grid that models work on. Nothing here knows the outcome."""
+"""A patient's admission images on the grid that models work on. Nothing here knows the outcome."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..anatomy.midline import Midline, Side
 from ..base.arrays import Array
+from ..base.errors import InputError
 from ..image import Grid, Image, Mask
 from ..image.grid import Triple
 from ..image.morphology import bounding_box
 from ..image.resample import bin_mean
 from ..lesion.regions import Anatomy
-from ..study import StudyPatient
+from ..patient.patient import Patient
 
 _VOXEL_MM = np.array([4.0, 2.0, 2.0])
 _MARGIN = 4
+_IMAGES = ("adc", "baseline", "regions", "white_matter")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    """What a patient's features depend on besides the patient. It is known before any image is read.
+def maps_for(patient: Patient, source: str | None) -> dict[str, Any] | None:
+    """The settings of the maps that a recipe's ``maps`` take from a patient."""
+    return patient.map_settings(source) if source or patient.chosen else None
 
-    ``maps`` is ``Maps.settings``, ``core`` says what made the core, and ``regions`` names the atlas's labels.
-    ``has`` lists the images and clinical values that exist, and ``off_scale`` what is wrong with an imported map.
-    """
 
-    maps: dict[str, Any] | None
-    core: str | None
-    regions: dict[int, str]
-    has: frozenset[str]
-    off_scale: dict[str, str]
+def core_for(patient: Patient, kind: str) -> str | None:
+    """What made the core that a recipe's ``core`` takes from a patient."""
+    if patient.has("drawn/core") and (kind == "drawn" or not patient.has("core")):
+        return "drawing"
+    own = patient.settings.thresholds.own_conditions
+    return core_origin(patient.has_adc, patient.reading[1], own) if patient.has("core") else None
 
-    @classmethod
-    def of(cls, patient: StudyPatient, source: str | None, core: str) -> "Origin":
-        record = patient.record
-        settings = patient.map_settings(source) if source or record.chosen else None
-        stored = record.sources[settings["source"]] if settings else {"maps": [], "off_scale": {}}
-        made_by, own = None, record.sources.get(record.chosen or "", {}).get("own_conditions", "")
-        if patient.has("drawn/core") and (core == "drawn" or not patient.has("core")):
-            made_by = "drawing"
-        elif patient.has("core"):
-            made_by = core_origin(patient.has_adc, patient.reading[1], "" if patient.reread_as else own)
-        has = {*stored["maps"], *filter(patient.has, ("adc", "baseline", "regions", "white_matter"))}
-        has |= {name for name, value in patient.clinical.items() if value is not None}
-        return cls(
-            maps=settings,
-            core=made_by,
-            regions={int(label): name for label, name in (record.atlas or {"names": {}})["names"].items()},
-            has=frozenset(has | {"core"} if made_by else has),
-            off_scale=stored["off_scale"],
-        )
+
+def supplies(patient: Patient, source: str | None, kind: str) -> set[str]:
+    """The images and clinical values that a patient has for a recipe. No image is read."""
+    maps = patient.sources[made["source"]]["maps"] if (made := maps_for(patient, source)) else []
+    clinical = [name for name, value in patient.clinical.items() if value is not None]
+    return {*maps, *filter(patient.has, _IMAGES), *clinical, *["core"] * bool(core_for(patient, kind))}
 
 
 def core_origin(from_diffusion: bool, rule: str, own_conditions: str = "") -> str:
@@ -60,7 +47,7 @@ def core_origin(from_diffusion: bool, rule: str, own_conditions: str = "") -> st
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Blocks:
     """``images`` holds the maps, ADC, baseline, atlas and core that exist, not measured outside the tissue.
 
     ``tissue`` and ``parenchyma`` give the share of each voxel that is brain without CSF, and without vessels too.
@@ -74,29 +61,27 @@ class Case:
     clinical: dict[str, Any]
 
     @classmethod
-    def of(cls, patient: StudyPatient, origin: Origin, source: str | None = None) -> "Case":
-        """A prepared patient, with the maps of ``source``. The arrays are cached in the study."""
+    def of(cls, patient: Patient, source: str | None, kind: str) -> Self:
+        """With the maps and the core that a recipe names. A study caches them."""
+        maps, core, grid = maps_for(patient, source), core_for(patient, kind), patient.grid.axial()
 
         def binned() -> dict[str, Array]:
-            images = dict(patient.maps(source).images) if origin.maps else {}
-            images |= {n: patient.image(n) for n in ("adc", "baseline", "regions", "white_matter") if patient.has(n)}
-            if origin.core:
-                images["core"] = patient.image("drawn/core" if origin.core == "drawing" else "core")
-            return coarsened(images, patient.anatomy())
+            images = dict(patient.maps(source).images) if maps else {}
+            images |= {name: patient.image(name) for name in _IMAGES if patient.has(name)}
+            if core:
+                images["core"] = patient.image("drawn/core" if core == "drawing" else "core")
+            axial = {name: Image(image.resampled_to(grid).values, grid) for name, image in images.items()}
+            return _coarsened(axial, patient.anatomy(grid))
 
-        arrays = patient.cached(f"case-1 {origin.maps} {origin.core}", binned)
-        return cls.from_arrays(arrays, patient.midline, patient.side, patient.clinical)
-
-    @classmethod
-    def from_arrays(
-        cls, arrays: Mapping[str, Array], midline: Midline, side: Side | None, clinical: dict[str, Any]
-    ) -> "Case":
-        """From what ``coarsened`` gave."""
+        if patient.midline is None:
+            raise InputError("A loaded result has no midline. Give a study's patient, or one that was just analysed.")
+        arrays = patient.cached(f"case-1 {maps} {core}", binned)
         slices, rows, columns = arrays["tissue"].shape
-        grid = Grid((slices, rows, columns), arrays["affine"])
-        images = {name: Image(values, grid) for name, values in arrays.items() if name != "affine"}
+        coarse = Grid((slices, rows, columns), arrays["affine"])
+        images = {name: Image(values, coarse) for name, values in arrays.items() if name != "affine"}
         tissue, parenchyma = images.pop("tissue"), images.pop("parenchyma")
-        return cls(images, tissue, parenchyma, midline, side, clinical)
+        clinical = patient.entry.extra | {name: value for name, value in patient.clinical.items() if value is not None}
+        return cls(images, tissue, parenchyma, patient.midline, patient.affected_side, clinical)
 
     @property
     def grid(self) -> Grid:
@@ -135,7 +120,7 @@ class Case:
         return self.left if self.side == "right" else ~self.left
 
 
-def coarsened(images: Mapping[str, Image], anatomy: Anatomy) -> dict[str, Array]:
+def _coarsened(images: Mapping[str, Image], anatomy: Anatomy) -> dict[str, Array]:
     """Whole blocks of the scan's voxels, as near as can be to 2 x 2 x 4 mm, cropped to the brain.
 
     A block takes the mean of its parenchyma, so that a vessel in it doesn't hide low flow.
@@ -156,7 +141,7 @@ def coarsened(images: Mapping[str, Image], anatomy: Anatomy) -> dict[str, Array]
 
 
 def coarse_region(region: Mask, tissue: Mask, grid: Grid) -> Mask:
-    """The voxels of a case's ``grid`` in which most of the tissue belongs to ``region``."""
+    """The voxels of the blocks' ``grid`` in which most of the tissue belongs to ``region``."""
     shares = _block_means(Image(region.values, region.grid), tissue.values.astype(np.float32))
     # Giving every tie to one side would bias the volume, so ties go by turns.
     ties = 1e-3 * (np.indices(shares.shape).sum(axis=0) % 2 - 0.5)

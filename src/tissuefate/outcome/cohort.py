@@ -11,8 +11,7 @@ from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..base.spelling import named
-from ..study import Study, StudyPatient
-from .case import Case, Origin
+from ..study import Patient, Study
 from .covariates import PEOPLE_PER_COLUMN, covariates_of, values_of, with_values
 from .examples import Example, naming
 from .features import CLINICAL
@@ -31,23 +30,18 @@ def with_outcome(study: Study) -> Study:
     return study.without(lambda patient: None if patient.has_infarct else "No infarct mask.").grouped().or_refuse()
 
 
-def _case_of(patient: StudyPatient, recipe: Recipe) -> Case:
-    case = Case.of(patient, Origin.of(patient, recipe.maps, recipe.core), recipe.maps)
-    return replace(case, clinical=values_of(patient))
-
-
-def table_of(patient: StudyPatient, model: Model) -> FeatureTable:
+def table_of(patient: Patient, model: Model) -> FeatureTable:
     with naming(patient):
-        return model.table(_case_of(patient, model.recipe))
+        return model.table(patient)
 
 
 def accepted(model: Model, study: Study, notes: Notes) -> Study:
     """With the maps and the core that the model was trained on, and without the patients whom it refuses."""
 
-    def refusal(patient: StudyPatient) -> str | None:
+    def refusal(patient: Patient) -> str | None:
         try:
             model.inputs.encode(values_of(patient))
-            return model.inputs.refusal(Origin.of(patient, model.recipe.maps, model.recipe.core), model.recipe)
+            return model.inputs.refusal(patient, model.recipe)
         except InputError as error:
             return str(error).removeprefix(f"{patient.id}: ")
 
@@ -91,20 +85,19 @@ class TrainingSet:
         study = with_outcome(study.read_as(lambda patient: reading_to_train(recipe, patient.reading)))
         study = with_values(study, recipe.covariates)
         recipe = _safe_for(recipe, study, folds, notes)
-        origins = {patient.id: Origin.of(patient, recipe.maps, recipe.core) for patient in study}
         covariates = covariates_of(study, recipe.covariates, folds, notes)
-        return cls(study, recipe, replace(Inputs.shared_by(origins, recipe, notes), covariates=covariates))
+        return cls(study, recipe, replace(Inputs.shared_by(study.patients, recipe, notes), covariates=covariates))
 
-    def examples(self, patients: Sequence[StudyPatient]) -> list[Example]:
-        def example(patient: StudyPatient) -> Example:
+    def examples(self, patients: Sequence[Patient]) -> list[Example]:
+        def example(patient: Patient) -> Example:
             with naming(patient):
-                table = self.inputs.table(_case_of(patient, self.recipe), self.recipe)
+                table = self.inputs.table(patient, self.recipe)
                 return Example.of(patient, table, self.recipe)
 
         return thread_map(example, patients)
 
     def for_each_group(
-        self, work: Callable[[str, list[StudyPatient]], Result], notes: Notes, progress: Counted = lambda *_: None
+        self, work: Callable[[str, list[Patient]], Result], notes: Notes, progress: Counted = lambda *_: None
     ) -> dict[str, Result]:
         """A group that can't be fitted gets a failed note and no result. If none can, InputError gives the reasons."""
         groups, results, problems = self.study.by_group(), dict[str, Result](), list[str]()
@@ -127,7 +120,7 @@ class TrainingSet:
             notes.add(f"{len(self.study)} scans were trained on; {left_out} more were out, or lacked a needed value.")
         columns, spans, ranges, scans = self.inputs.columns, list[Array](), {}, set[str]()
 
-        def fit(name: str, patients: list[StudyPatient]) -> GroupModel:
+        def fit(name: str, patients: list[Patient]) -> GroupModel:
             examples = self.examples(patients)
             model = fit_group(examples, self.recipe, columns, self.inputs.per_hour)
             if model.marks_everything:

@@ -12,7 +12,7 @@ from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.spelling import named
 from ..io.tables import plain_name
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 
 # A clinical value is one observation for each person, however many voxels repeat it. With fewer people than this for
 # each, a linear model fits every training patient's own offset, and extrapolates to all or nothing in the next one.
@@ -56,7 +56,7 @@ class Covariate:
         return [float(str(value) == level) for level in self.levels[1:]]
 
 
-def values_of(patient: StudyPatient) -> dict[str, Any]:
+def values_of(patient: Patient) -> dict[str, Any]:
     return patient.entry.extra | patient.clinical
 
 

@@ -12,7 +12,7 @@ from ..base.errors import InputError
 from ..base.spelling import named
 from ..image import Mask
 from ..stats.folds import seed_for
-from ..study import StudyPatient
+from ..study import Patient
 from .case import coarse_region
 from .recipes import Recipe
 from .table import FeatureTable
@@ -38,7 +38,7 @@ class Example:
     hypoperfused: Mask | None = None
 
     @classmethod
-    def of(cls, patient: StudyPatient, table: FeatureTable, recipe: Recipe) -> "Example":
+    def of(cls, patient: Patient, table: FeatureTable, recipe: Recipe) -> "Example":
         def outcome() -> dict[str, Array]:
             known, tissue = patient.infarct(), patient.mask("brain") - patient.mask("csf")
             drawn, none = patient.masks(), Mask.empty(patient.grid)
@@ -88,7 +88,7 @@ class Example:
 
 
 @contextmanager
-def naming(patient: StudyPatient) -> Iterator[None]:
+def naming(patient: Patient) -> Iterator[None]:
     """Make a refusal say whom it is about."""
     try:
         yield

@@ -10,7 +10,7 @@ import numpy as np
 from ..base.errors import InputError
 from ..image import Image, Mask
 from ..image.quantities import MAP_NAMES, QUANTITIES
-from .case import Case
+from .case import Blocks
 
 Normalisation = Literal["none", "hemisphere", "mirror"]
 
@@ -32,7 +32,7 @@ _LATE_S = 4.0
 class Surroundings:
     """A case's images under one normalisation, each computed once."""
 
-    def __init__(self, case: Case, normalisation: Normalisation) -> None:
+    def __init__(self, case: Blocks, normalisation: Normalisation) -> None:
         self.case, self.normalisation = case, normalisation
         self._images: dict[tuple[str, ...], Image] = {}
 

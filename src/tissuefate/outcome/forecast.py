@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.atlas import fit_atlas
-from ..anatomy.atlas_regions import REGIONS
 from ..base.errors import InputError
 from ..base.spelling import named
 from ..image import Image, Mask
-from ..image.quantities import MAP_NAMES
 from ..io.tables import plain_name
 from ..lesion.probability import Probabilities
 from ..patient.forecast import Forecast
@@ -21,7 +19,7 @@ from ..patient.patient import Patient
 from ..patient.settings import Settings
 from ..study import describe_maps
 from ..study.layout import folder_name
-from .case import Case, Origin, coarsened, core_origin
+from .case import core_origin
 from .description import methods
 from .features import CLINICAL
 from .model import OCCLUDED, RECANALISED, Model, saved_ml
@@ -58,69 +56,46 @@ def forecast_of(model: Model, table: FeatureTable) -> Forecast:
 def model_for_scan(
     model: str | Path | Model, modality: str, settings: Settings, covariates: Mapping[str, Any]
 ) -> Model:
-    """The model, if it accepts what can be made of such a scan. So a refusal needn't wait for the maps."""
-    model, has_adc = as_model(model), settings.has_diffusion
-    has = {*MAP_NAMES, "baseline", "core", "regions", "white_matter", *["adc"] * has_adc}
-    for_core, for_maps = _as_trained(model, settings)
-    origin = Origin(
-        maps=for_maps.of_maps(modality),
-        core=core_origin(has_adc, for_core.rule, for_core.thresholds.own_conditions),
-        regions=dict(REGIONS),
-        has=frozenset(has | {name for name in CLINICAL if getattr(settings, name) is not None}),
-        off_scale={},
-    )
-    if problem := model.inputs.refusal(origin, model.recipe):
-        raise InputError(f"{named.model}: {problem}")
+    """The model, if it has these covariates and they are all that it needs. So a slip needn't wait for the maps."""
+    model = as_model(model)
     names = [covariate.name for covariate in model.inputs.covariates]
     if unknown := [name for name in covariates if plain_name(name) not in map(plain_name, names)]:
         raise InputError(f"The model has no covariate {unknown[0]!r}. It has: {', '.join(names) or 'none'}.")
-    model.inputs.encode(_clinical(settings, covariates))
+    model.inputs.encode({**covariates} | {n: value for n in CLINICAL if (value := getattr(settings, n)) is not None})
     return model
 
 
-def _clinical(settings: Settings, covariates: Mapping[str, Any]) -> dict[str, Any]:
-    return {**covariates} | {name: value for name in CLINICAL if (value := getattr(settings, name)) is not None}
-
-
-def _as_trained(model: Model, settings: Settings) -> tuple[Settings, Settings]:
-    """The settings that give the model's core, and those that give its maps."""
-    method, rule = reading_to_apply(model.recipe, model.inputs, (settings.method, settings.rule))
-    maps = model.inputs.maps or {}
-    # The settings' own method is kept where it is the model's, since it may carry a function.
-    method, other = (
-        settings.method if name == settings.method else name for name in (method, maps.get("method", method))
-    )
+def _as_trained(model: Model, patient: Patient) -> Patient:
+    """By the method, the rule and the conditions that gave the model's core."""
+    settings, maps = patient.settings, model.inputs.maps or {}
+    method, rule = reading_to_apply(model.recipe, model.inputs, patient.reading)
     own = settings.thresholds.own_conditions
     if own and core_origin(False, rule, own) not in model.inputs.cores:
         settings = settings.as_published(settings.method, settings.rule)
-    for_core = replace(
+    # The settings' own method is kept where it is the model's, since it may carry a function.
+    method = settings.method if method == settings.method else method
+    settings = replace(
         settings, method=method, rule=rule, concentration=maps.get("concentration", settings.concentration)
     )
-    return for_core, replace(for_core, method=other)
+    return patient if settings == patient.settings else read_as(patient, replace(settings, side=patient.affected_side))
 
 
 def with_forecast(patient: Patient, model: Model, covariates: Mapping[str, Any] | None = None) -> Patient:
     """As ``predict`` would give it, had the scan been prepared. A scan that failed quality control gets none."""
     if not (patient.regions and patient.contrast):
         return patient
-    (for_core, for_maps), notes, grid = _as_trained(model, patient.settings), patient.notes, patient.grid.axial()
-    own = patient.settings.of_maps(modality := patient.acquisition["modality"]), patient.settings.thresholds
-    read = patient if (for_core.of_maps(modality), for_core.thresholds) == own else read_as(patient, for_core)
-    mapped = read if for_maps.method == for_core.method else read_as(patient, for_maps)
+    read, notes, images = _as_trained(model, patient), patient.notes, dict(patient.images)
     if not read.regions:
-        notes.add(f"No infarct was predicted: {for_core.method} failed. {' '.join(read.notes.reasons)}", "review")
+        notes.add(f"No infarct was predicted: {read.reading[0]} failed. {' '.join(read.notes.reasons)}", "review")
         return patient
-    if mapped is not patient:
-        given = describe_maps(mapped.made_with)
-        notes.method(f"The model was given {given} and the rule {for_core.rule}, as in its training.")
-    sources = dict.fromkeys(MAP_NAMES, mapped) | dict.fromkeys(("adc", "baseline", "core"), read)
-    images = {n: Image(one.image(n).resampled_to(grid).values, grid) for n, one in sources.items() if n in one.parts}
-    anatomy, baseline = read.axial_anatomy, patient.contrast.baseline
     if {"regions", "white_matter"} & set(model.inputs.needs):
-        atlas = fit_atlas(baseline, anatomy.brain.resampled_to(baseline.grid), notes)
-        for name in ("regions", "white_matter"):
-            images[name] = getattr(atlas, name).resampled_to(grid, nearest=True).within(anatomy.brain)
-    clinical = _clinical(patient.settings, covariates or {})
-    case = Case.from_arrays(coarsened(images, anatomy), patient.contrast.midline, patient.regions.side, clinical)
+        baseline = patient.contrast.baseline
+        atlas = fit_atlas(baseline, read.brain.resampled_to(baseline.grid), notes)
+        images |= {"regions": atlas.regions, "white_matter": atlas.white_matter}
+    read = replace(read, images=images, entry=replace(read.entry, extra=dict(covariates or {})))
+    if problem := model.inputs.refusal(read, model.recipe):
+        raise InputError(f"{named.model}: {problem}")
+    if (made := read.map_settings(model.recipe.maps), read.reading) != (patient.map_settings(), patient.reading):
+        notes.method(f"The model was given {describe_maps(made)} and the rule {read.reading[1]}, as in its training.")
     notes.method(methods(model.recipe, model.inputs))
-    return replace(patient, forecast=forecast_of(model, model.table(case)))
+    return replace(patient, forecast=forecast_of(model, model.table(read)))

@@ -8,8 +8,8 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
+from ..patient.patient import Patient
 from ..stats.folds import seed_for
-from .case import Case
 from .examples import Example
 from .features import CLINICAL, FEATURES
 from .growth import Growth, growth_of
@@ -49,15 +49,16 @@ class Model:
     notes: list[str] = field(default_factory=list)
     training_notes: Notes = field(default_factory=Notes)
 
-    def table(self, case: Case) -> FeatureTable:
-        """The features of a case whose origin ``inputs.refusal`` has passed.
+    def table(self, patient: Patient) -> FeatureTable:
+        """The features of a patient whom ``inputs.refusal`` has passed.
 
         Args:
-            case: One patient's admission data.
+            patient: One of a study's, or one that was just analysed.
         """
-        if self._spacing_ratio(case.grid.spacing_mm) > _FAR_COARSER:
-            raise InputError(f"{self._spacings(case.grid.spacing_mm)} Train a model on scans like this one.")
-        return self.inputs.table(case, self.recipe)
+        table = self.inputs.table(patient, self.recipe)
+        if self._spacing_ratio(table.grid.spacing_mm) > _FAR_COARSER:
+            raise InputError(f"{self._spacings(table.grid.spacing_mm)} Train a model on scans like this one.")
+        return table
 
     def predict(self, table: FeatureTable) -> dict[str, Prediction]:
         """What each group's model expects of this patient.

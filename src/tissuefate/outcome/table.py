@@ -12,8 +12,8 @@ from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.spelling import named
 from ..image import Grid, Image, Mask
-from ..study import describe_maps
-from .case import Case, Origin
+from ..study import Patient, describe_maps
+from .case import Blocks, core_for, maps_for, supplies
 from .covariates import Covariate
 from .features import CLINICAL, FEATURES, MAPS, TIMES, Surroundings
 from .recipes import Recipe
@@ -58,22 +58,23 @@ class Inputs:
     covariates: tuple[Covariate, ...] = ()
 
     @classmethod
-    def shared_by(cls, origins: Mapping[str, Origin], recipe: Recipe, notes: Notes) -> "Inputs":
-        """The recipe's features that these patients, by ID, can all supply; InputError if one is required and can't."""
-        everyone = frozenset.intersection(*(origin.has for origin in origins.values())) | {""}
-        features = recipe.features
-        commonest = Counter(str(origin.maps) for origin in origins.values()).most_common(1)[0][0]
-        usual = next(origin for origin in origins.values() if str(origin.maps) == commonest)
-        is_mtt = (usual.maps or {}).get("method") == "arrival-sensitive" and "mtt" in features
+    def shared_by(cls, patients: Sequence[Patient], recipe: Recipe, notes: Notes) -> "Inputs":
+        """The recipe's features that these patients can all supply; InputError if one is required and can't."""
+        has, features = [supplies(patient, recipe.maps, recipe.core) for patient in patients], recipe.features
+        everyone = set.intersection(*has) | {""}
+        commonest = Counter(str(maps_for(patient, recipe.maps)) for patient in patients).most_common(1)[0][0]
+        usual = next(patient for patient in patients if str(maps_for(patient, recipe.maps)) == commonest)
+        maps = maps_for(usual, recipe.maps)
+        is_mtt = (maps or {}).get("method") == "arrival-sensitive" and "mtt" in features
         if "tmax" in features and "ttp" in everyone and (is_mtt or "tmax" not in everyone):
             features = tuple(dict.fromkeys("rttp" if name == "tmax" else name for name in features))
             why = "The arrival-sensitive Tmax is only half the MTT" if is_mtt else "Not everyone has Tmax"
             notes.add(f"{why}, so rTTP took its place: TTP minus the opposite hemisphere's mean.")
         if recipe.optional:
             for need in dict.fromkeys(FEATURES[name].needs for name in features):
-                if need not in everyone and (count := sum(need in origin.has for origin in origins.values())):
+                if need not in everyone and (count := sum(need in one for one in has)):
                     notes.add(
-                        f"Only {count} of {len(origins)} patients have {_named(need)}, so the model doesn't use it. "
+                        f"Only {count} of {len(patients)} patients have {_named(need)}, so the model doesn't use it. "
                         f"To keep it, fill it in or leave the others out with {named.exclude}.",
                         "review" if need not in CLINICAL else "ok",
                     )
@@ -84,13 +85,15 @@ class Inputs:
         uses_core = "core" in needs or recipe.normalisation == "mirror"
         inputs = cls(
             features=features,
-            maps=usual.maps if needs & set(MAPS) - {"adc"} else None,
-            cores=tuple(sorted({o.core for o in origins.values() if o.core})) if uses_core else (),
-            regions=usual.regions if "region" in features else {},
+            maps=maps if needs & set(MAPS) - {"adc"} else None,
+            cores=tuple(sorted({core for one in patients if (core := core_for(one, recipe.core))}))
+            if uses_core
+            else (),
+            regions=usual.region_names if "region" in features else {},
         )
-        for name, origin in origins.items():
-            if problem := inputs.refusal(origin, recipe):
-                raise InputError(f"{name}: {problem} Or leave them out with {named.exclude}.")
+        for patient in patients:
+            if problem := inputs.refusal(patient, recipe):
+                raise InputError(f"{patient.id}: {problem} Or leave them out with {named.exclude}.")
         if uses_core and not inputs.cores:
             raise InputError(
                 f"{named.normalisation} mirror needs an admission core, which nobody has. Choose hemisphere."
@@ -123,35 +126,39 @@ class Inputs:
         """A patient's value in each of ``covariate_columns``."""
         return np.array([value for covariate in self.covariates for value in covariate.encode(clinical)])
 
-    def refusal(self, origin: Origin, recipe: Recipe) -> str | None:
+    def refusal(self, patient: Patient, recipe: Recipe) -> str | None:
         """Why a model with these inputs can't be applied to a patient, and what to do; None if it can."""
-        if missing := [need for need in self.needs if need not in origin.has]:
+        has = supplies(patient, recipe.maps, recipe.core)
+        maps, core = maps_for(patient, recipe.maps), core_for(patient, recipe.core)
+        if missing := [need for need in self.needs if need not in has]:
             options = [named[need] for need in missing if need in (*CLINICAL, "adc")]
             return (
                 f"The model needs {' and '.join(dict.fromkeys(map(_named, missing)))}, which this patient lacks. "
                 f"Add what is missing{f' (for one scan: {listed})' if (listed := ', '.join(options)) else ''}, "
                 f"or train on other {named.features}."
             )
-        if self.maps and origin.maps != self.maps:
-            ours, theirs = (_described(maps or {}) for maps in (self.maps, origin.maps))
+        if self.maps and maps != self.maps:
+            ours, theirs = (_described(one or {}) for one in (self.maps, maps))
             return (
                 f"The model is for {ours}, but this patient has {theirs}, whose values are on another scale. "
                 "Make the maps as the model's were made, or train a model on this kind."
             )
+        off_scale = patient.sources[maps["source"]]["off_scale"] if maps else {}
         for need in self.needs:
-            if need in origin.off_scale and (recipe.normalisation == "none" or need in TIMES):
-                return origin.off_scale[need]
-        if self.cores and origin.core not in self.cores:
+            if need in off_scale and (recipe.normalisation == "none" or need in TIMES):
+                return off_scale[need]
+        if self.cores and core not in self.cores:
             return (
-                f"The model is for a core from {' or '.join(self.cores)}, but this patient's came from {origin.core}. "
+                f"The model is for a core from {' or '.join(self.cores)}, but this patient's came from {core}. "
                 "Find the core in the same way, or train a model on this kind."
             )
-        if self.regions and origin.regions != self.regions:
+        if self.regions and patient.region_names != self.regions:
             return f"The model was trained with another atlas. Prepare the study with that {named.atlas}."
         return None
 
-    def table(self, case: Case, recipe: Recipe) -> FeatureTable:
+    def table(self, patient: Patient, recipe: Recipe) -> FeatureTable:
         """Voxels in which a feature wasn't measured get no row."""
+        case = Blocks.of(patient, recipe.maps, recipe.core)
         around = Surroundings(case, recipe.normalisation)
         wanted = case.inside if recipe.both_sides else case.affected
         # Peerlings et al. model the parenchyma, and Winder et al. all but the CSF.

@@ -108,7 +108,7 @@ def from_fitted(maps: FittedMaps, settings: Settings) -> Patient:
 
 def read_as(patient: Patient, settings: Settings) -> Patient:
     """The same scan, AIF and VOF by another method and rule, with only that reading's notes."""
-    own = patient.maps
+    own = patient.working_maps
     assert isinstance(own, FittedMaps)
     maps = compute_maps(
         own.corrected,
@@ -147,7 +147,9 @@ def _with_anatomy(patient: Patient, corrected: CorrectedScan, own_core: Diffusio
         patient,
         given=patient.given | brain,
         corrected=corrected,
-        anatomy=Anatomy(contrast.brain, contrast.csf, contrast.vessels, contrast.midline.left(contrast.brain.grid)),
+        working_anatomy=Anatomy(
+            contrast.brain, contrast.csf, contrast.vessels, contrast.midline.left(contrast.brain.grid)
+        ),
         midline=contrast.midline,
         images={"baseline": contrast.baseline, "mip": contrast.mip},
         diffusion=align_diffusion(own_core, contrast.baseline, contrast.brain, notes) if own_core else None,
@@ -155,12 +157,14 @@ def _with_anatomy(patient: Patient, corrected: CorrectedScan, own_core: Diffusio
 
 
 def _read(patient: Patient, maps: FittedMaps) -> Patient:
-    assert patient.anatomy
+    assert patient.working_anatomy
     contrast, notes = maps.corrected.contrast, Notes()
     notes.include(maps.notes)
     csf: Mask = contrast.fluid if patient.settings.is_default else contrast.csf
     unread = replace(patient, certainty=None, conventional=None, default=None, forecast=None)
-    return with_regions(replace(unread, notes=notes, anatomy=replace(patient.anatomy, csf=csf), maps=maps))
+    return with_regions(
+        replace(unread, notes=notes, working_anatomy=replace(patient.working_anatomy, csf=csf), working_maps=maps)
+    )
 
 
 def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
@@ -178,10 +182,10 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
     modelled, sure = chosen if settings.is_default else read_as(chosen, default), None
     rule = settings.thresholds
     # The default reading's ranges say nothing about a user's thresholds on another method's maps.
-    if modelled.regions and isinstance(modelled.maps, FittedMaps) and (settings.is_default or not rule.own):
+    if modelled.regions and isinstance(modelled.working_maps, FittedMaps) and (settings.is_default or not rule.own):
         brain = maps.corrected.contrast.brain
         sure = certainty(
-            modelled.maps,
+            modelled.working_maps,
             modelled.regions,
             modelled.settings.thresholds,
             brain,

@@ -37,11 +37,15 @@ class Maps(Mapping[str, Image]):
         if missing := [LABELS.get(name, name) for name in names if name not in self.images]:
             have = " and ".join(LABELS.get(name, name) for name in self.images) or "none"
             raise InputError(
-                f"{self.patient}: {' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} needed, but the "
+                f"{self._whose}{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} needed, but the "
                 f"maps are only {have}. Add the missing maps or the perfusion scan to the cohort table."
             )
         if wrong := [self.off_scale[name] for name in names if name in self.off_scale]:
-            raise InputError(f"{self.patient}: {' '.join(wrong)}")
+            raise InputError(self._whose + " ".join(wrong))
+
+    @property
+    def _whose(self) -> str:
+        return f"{self.patient}: " if self.patient else ""
 
     def __getitem__(self, name: str) -> Image:
         self.require(name)

@@ -12,7 +12,7 @@ from .patient import Patient
 
 def with_regions(patient: Patient) -> Patient:
     """Apply the rule. There are no regions if the maps can't bear it, or if the patient's notes say failed."""
-    maps, anatomy, diffusion, notes = patient.maps, patient.anatomy, patient.diffusion, patient.notes
+    maps, anatomy, diffusion, notes = patient.working_maps, patient.working_anatomy, patient.diffusion, patient.notes
     assert anatomy
     rule, side, grid = patient.settings.thresholds, patient.settings.side, anatomy.brain.grid
     ignored = (given_mask(patient.given, "ignore") or Mask.empty(grid)).resampled_to(grid)

@@ -39,7 +39,7 @@ def from_diffusion(images: DiffusionImages, settings: Settings, notes: Notes) ->
         notes,
         {"modality": "mr", "side_is_known": images.side_is_known},
         given,
-        anatomy=Anatomy(own.brain, own.csf, Mask.empty(own.brain.grid), own.midline.left(own.brain.grid)),
+        working_anatomy=Anatomy(own.brain, own.csf, Mask.empty(own.brain.grid), own.midline.left(own.brain.grid)),
         midline=own.midline,
         images={"baseline": own.t2},
         diffusion=AlignedDiffusion(own.adc, own.core, own, Transform(np.eye(4), "diffusion", "admission")),
@@ -69,8 +69,8 @@ def from_imported(
         patient = _on_own_voxels(scanned.conventional or scanned, scanned.diffusion, settings, notes)
     else:
         patient = _outlined(maps, first, settings, notes, plain_ct, side_is_known)
-    assert patient.anatomy
-    anatomy, brain = patient.anatomy, patient.anatomy.brain
+    assert patient.working_anatomy
+    anatomy, brain = patient.working_anatomy, patient.working_anatomy.brain
     if not first.axial().matches(brain.grid):
         notes.add("The imported maps are on another grid than the scan, and were aligned through world coordinates.")
     maps = {name: image.resampled_to(brain.grid, nearest=True) for name, image in maps.items()}
@@ -89,9 +89,9 @@ def from_imported(
         notes.add(problem, "review")
     if {"cbf", "tmax"} <= set(maps) and "tmax" not in wrong:
         note_discord(maps["cbf"], maps["tmax"], anatomy.parenchyma, anatomy.left, notes)
-    patient.acquisition["scales"] = dict(scales)
+    patient.acquisition.update(scales=dict(scales), off_scale=wrong)
     made_with = {"source": IMPORTED, "software": software}
-    return with_regions(replace(patient, maps=Maps("The imported maps", maps, made_with, wrong)))
+    return with_regions(replace(patient, working_maps=Maps("", maps, made_with, wrong)))
 
 
 def _on_own_voxels(scanned: Patient, diffusion: AlignedDiffusion | None, settings: Settings, notes: Notes) -> Patient:
@@ -103,7 +103,9 @@ def _on_own_voxels(scanned: Patient, diffusion: AlignedDiffusion | None, setting
     baseline = scanned.image("baseline").resampled_to(grid)
     acquisition = {name: scanned.acquisition[name] for name in ("modality", "side_is_known")}
     own = scanned.grid, settings, notes, acquisition, scanned.given
-    return Patient(*own, anatomy=anatomy, midline=scanned.midline, images={"baseline": baseline}, diffusion=diffusion)
+    return Patient(
+        *own, working_anatomy=anatomy, midline=scanned.midline, images={"baseline": baseline}, diffusion=diffusion
+    )
 
 
 def _outlined(
@@ -142,7 +144,7 @@ def _outlined(
         notes,
         {"modality": modality, "side_is_known": side_is_known},
         given,
-        anatomy=Anatomy(brain, csf, Mask.empty(grid), midline.left(grid)),
+        working_anatomy=Anatomy(brain, csf, Mask.empty(grid), midline.left(grid)),
         midline=midline,
         images={"baseline": head} if head else {},
         diffusion=diffusion,

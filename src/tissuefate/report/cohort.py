@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..patient.folder import PatientFolder
 from ..stats.groups import TESTS, GroupComparison
-from ..study.layout import THUMBNAIL, Entry, Record, patient_folder, patient_link
+from ..study.layout import THUMBNAIL, Entry, patient_folder, patient_link
 from ..study.study import Study
 from .pages import render
 from .slices import jpeg_url
@@ -11,9 +12,9 @@ from .slices import jpeg_url
 
 def study_report(study: Study, characteristics: Sequence[GroupComparison]) -> str:
     """The worst quality comes first."""
-    rows: list[tuple[Entry, Record, str]]
-    rows = [(out.entry, out.record, out.status) for out in study.left_out if out.record]
-    rows += [(patient.entry, patient.record, "accepted" if patient.id in study.accepted else "in") for patient in study]
+    rows: list[tuple[Entry, PatientFolder, str]]
+    rows = [(out.entry, out.stored, out.status) for out in study.left_out if out.stored]
+    rows += [(patient.entry, patient.stored, "accepted" if patient.id in study.accepted else "in") for patient in study]
     cards = []
     for entry, record, status in sorted(rows, key=lambda row: ("failed", "review", "ok").index(row[1].quality)):
         url = None

@@ -12,7 +12,7 @@ from ..evolution.regions import PAIRS, PRIMARY_PAIRS, REGIONS, Tissue, label_of
 from ..evolution.settings import ALPHA, PAPER
 from ..experiments.evolution import Evolution
 from ..image import Mask
-from ..study import StudyPatient
+from ..study import Patient
 from . import evolution_figures as plots
 from .document import write_tables
 from .figures import save_figure, svg_url
@@ -24,7 +24,7 @@ Pictures = dict[str, PIL.Image.Image]
 _WHITE = (255, 255, 255)
 
 
-def region_pictures(patient: StudyPatient, tissue: Tissue, labels: Array) -> Pictures:
+def region_pictures(patient: Patient, tissue: Tissue, labels: Array) -> Pictures:
     """The steps from masks to regions, in the slice that shows most of the regions."""
     areas = np.array([np.count_nonzero(labels == label_of(name), axis=(1, 2)) for name in REGIONS])
     number, brain, head = int(np.log1p(areas).sum(axis=0).argmax()), patient.mask("brain"), patient.image("baseline")
@@ -38,7 +38,7 @@ def region_pictures(patient: StudyPatient, tissue: Tissue, labels: Array) -> Pic
             Outline(Mask(labels == label_of(name), patient.grid), plots.COLOURS[name], 0.55) for name in REGIONS
         ],
     }
-    known = patient.record.side_is_known
+    known = patient.stored.side_is_known
     return {
         title: montage(head, grey, brain, [number], outlines=outlines, panel_px=300, side_is_known=known)
         for title, outlines in steps.items()

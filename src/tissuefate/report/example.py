@@ -31,7 +31,7 @@ def example_figure(example: Illustration) -> Figure:
         rows["probability"] = probability.resampled_to(grid, nearest=True), _SCALE, [truth]
     sheets = [
         montage(
-            image, scale, brain, slices, outlines=outlines, panel_px=500, side_is_known=patient.record.side_is_known
+            image, scale, brain, slices, outlines=outlines, panel_px=500, side_is_known=patient.stored.side_is_known
         )
         for image, scale, outlines in rows.values()
     ]

@@ -10,8 +10,9 @@ import PIL.Image
 
 from ..anatomy.defacing import near_brain
 from ..image import Image, Mask
-from ..study.layout import CHECKS, IMPORTED, THUMBNAIL, Record
-from ..study.patient import StudyPatient
+from ..patient.folder import PatientFolder
+from ..patient.patient import Patient
+from ..study.layout import CHECKS, IMPORTED, THUMBNAIL
 from . import slices
 from .overlay import registration_picture
 from .pages import render
@@ -23,19 +24,19 @@ COLOURS = {name: slices.COLOURS[name] for name in ("core", "penumbra", "infarct"
 _OVERLAY = "followup/overlay.png"
 
 
-def write_pages(patient: StudyPatient, head: Image | None, methods: str) -> None:
+def write_pages(patient: Patient, head: Image | None, methods: str) -> None:
     """The page of checks, which is also the report if there is no other. A patient with no ``head`` is out."""
     folder = patient.folder
     if patient.entry.excluded:
         page = render("excluded.html", patient_id=patient.id, reason=patient.entry.excluded)
     elif head is None:
-        page = _page(patient.record, patient.id, pictures={}, methods="")
+        page = _page(patient.stored, patient.id, pictures={}, methods="")
     else:
         masks, infarct = patient.masks(), patient.infarct().mask if patient.has_infarct else None
         regions = {name: one for name, one in zip(COLOURS, (masks.core, masks.penumbra, infarct), strict=True) if one}
         if patient.has("followup/registered"):
             scans = head.resampled_to(patient.grid), patient.image("followup/registered")
-            overlay = registration_picture(*scans, patient.mask("brain"), infarct, patient.record.side_is_known)
+            overlay = registration_picture(*scans, patient.mask("brain"), infarct, patient.stored.side_is_known)
             (folder / _OVERLAY).write_bytes(overlay)
         (folder / THUMBNAIL).write_bytes(_thumbnail(patient, head, regions))
         page = _checks_page(patient, head, regions, methods)
@@ -44,7 +45,7 @@ def write_pages(patient: StudyPatient, head: Image | None, methods: str) -> None
         (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _thumbnail(patient: StudyPatient, head: Image, regions: Mapping[str, Mask]) -> bytes:
+def _thumbnail(patient: Patient, head: Image, regions: Mapping[str, Mask]) -> bytes:
     """A JPEG of the slice with the most lesion, or else the most brain."""
     brain = patient.mask("brain").values.sum(axis=(1, 2))
     area = sum((mask.values.sum(axis=(1, 2)) for mask in regions.values()), 1e-6 * brain)
@@ -54,8 +55,8 @@ def _thumbnail(patient: StudyPatient, head: Image, regions: Mapping[str, Mask]) 
     return file.getvalue()
 
 
-def _checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask], methods: str) -> str:
-    brain, record = patient.mask("brain"), patient.record
+def _checks_page(patient: Patient, head: Image, regions: Mapping[str, Mask], methods: str) -> str:
+    brain, record = patient.mask("brain"), patient.stored
     pictures: dict[str, Any] = {"regions": panels(_regions(patient, head, regions))}
     probabilities, through = {}, lesion_slices(reduce(or_, regions.values(), Mask.empty(brain.grid)), brain)
     if patient.has_imported:
@@ -73,13 +74,13 @@ def _checks_page(patient: StudyPatient, head: Image, regions: Mapping[str, Mask]
     return _page(record, patient.id, pictures=pictures, probabilities=probabilities, drawn=drawn, methods=methods)
 
 
-def _page(record: Record, patient_id: str, **values: Any) -> str:
+def _page(record: PatientFolder, patient_id: str, **values: Any) -> str:
     return render("prepared.html", r=record, patient_id=patient_id, maps=MAPS, **values)
 
 
-def _regions(patient: StudyPatient, head: Image, regions: Mapping[str, Mask], **layout: Any) -> PIL.Image.Image:
+def _regions(patient: Patient, head: Image, regions: Mapping[str, Mask], **layout: Any) -> PIL.Image.Image:
     brain, head = patient.mask("brain"), head.resampled_to(patient.grid, nearest=True)
     has_scan = patient.has("baseline")
     grey = Scale.grey_for(head, brain, is_ct=has_scan and patient.modality == "ct")
     shown = near_brain(brain) if has_scan else brain.filled()
-    return lesion_montage(head, grey, shown, regions, patient.record.side_is_known, **layout)
+    return lesion_montage(head, grey, shown, regions, patient.stored.side_is_known, **layout)

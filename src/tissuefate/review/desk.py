@@ -61,7 +61,7 @@ class Desk:
         screen = self.open(patient_id)
         volume = screen.scene and screen.scene.for_viewer()
         # The files were read one by one, and `prepare` may have replaced them meanwhile.
-        if result != result_of(self.study, patient_id, screen.stored.record)["result"]:
+        if result != result_of(screen.stored.record)["result"]:
             self._screens.clear()
             raise InputError("This patient is being prepared again. Open them again in a moment.")
         return {"volume": volume}
@@ -74,7 +74,7 @@ class Desk:
 
     def decide(self, patient_id: str, what: str | None, result: str, who: str, why: str) -> None:
         listed = Listed.find(self.study, patient_id, Decisions.read(self.study))
-        saw = result_of(self.study, patient_id, listed.record)
+        saw = result_of(listed.record)
         if what is None or result != saw.get("result", ""):
             raise InputError(_CHANGED)
         if what == "accept" and not listed.can_be_accepted:

@@ -19,7 +19,7 @@ from ..perfusion.vessels import ranked_vessels
 from ..report.charts import line_chart
 from ..report.slices import Scale
 from ..study.decisions import Decisions, log_decision
-from ..study.layout import patient_folder, read_record
+from ..study.layout import read_folder
 from ..study.preparation.task import Task
 from ..study.repairs import RepairedRow, store_repair
 from ..study.store import patient_lock_file
@@ -231,7 +231,9 @@ class Repairs:
         if "brain" in result.parts:
             followup = {name: stored.parts[name] for name in ("followup", "infarct") if name in stored.parts}
             known, is_ct = summary["scan"]["side_is_known"], summary["scan"]["modality"] == "ct"
-            scene = Scene.of(result.parts | followup, self.screen.scan.stored_grid, side_is_known=known, is_ct=is_ct)
+            scene = Scene.of(
+                dict(result.parts) | followup, self.screen.scan.stored_grid, side_is_known=known, is_ct=is_ct
+            )
             # The next click must count the same voxels as this one.
             scene = scene if self.repair == "brain" else replace(scene, shown=self.screen.require_scene().shown)
         return {
@@ -245,7 +247,7 @@ class Repairs:
         with TemporaryDirectory(prefix="tissuefate-") as folder:
             patient_lock_file(study := Path(folder), self._id).parent.mkdir()
             failure = prepare_one(replace(task, study=study))
-            if (record := read_record(patient_folder(study, self._id))) is None:
+            if (record := read_folder(study, self._id, task.settings)) is None:
                 raise InputError(str(failure))
             trial = Stored(study, task.row.entry, record)
             scene = trial.scene()

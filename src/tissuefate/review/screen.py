@@ -16,6 +16,7 @@ from ..lesion.contrast import FollowUpScan
 from ..patient.from_scan import read_scan
 from ..patient.given import given_mask, read_given
 from ..patient.patient import Patient
+from ..patient.series import stored_curves
 from ..perfusion.concentration import Concentration
 from ..perfusion.deconvolution import METHODS
 from ..perfusion.steps import CorrectedScan, correct_motion, on_working_grid
@@ -26,7 +27,6 @@ from ..study.layout import OWN
 from ..study.preparation.heads import read_head
 from ..study.preparation.task import Task
 from ..study.repairs import scans_hash
-from ..study.series import stored_curves
 from ..workflows.perfusion import analyse_perfusion
 from .inputs import Inputs
 from .scene import Scene
@@ -132,7 +132,7 @@ class Screen:
         lines, caption = {"voxel": own, "nearby": around}, f"The clicked voxel, and the mean within {_AROUND_MM:g} mm."
         maps = {name: float(stored.parts[name].values[point.values][0]) for name in _FITTED if name in stored.parts}
         if patient and stored.record.chosen == OWN and np.isfinite(list(maps.values())).all() and maps["mtt"] > 0:
-            method, modality = patient.prepared_as[0], stored.summary["scan"]["modality"]
+            method, modality = patient.reading[0], stored.summary["scan"]["modality"]
             if method in METHODS:
                 lines["fit"] = fit_voxel(own, around, stored.curves["artery"], method, modality, maps).fit
                 caption += " The fit is the AIF convolved with the voxel's residue function."

@@ -15,10 +15,12 @@ from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask
 from ..io.images import read_image
+from ..patient.folder import PatientFolder
+from ..patient.integrity import RECORD
+from ..patient.patient import Patient
 from ..report.patient import MAPS
 from ..study.decisions import Decisions, result_of
-from ..study.layout import OWN, RECORD, Entry, Record, Roster, cache_folder, patient_folder, read_roster
-from ..study.patient import StudyPatient
+from ..study.layout import OWN, Entry, Roster, patient_folder, read_roster
 from ..study.study import find_patient
 from .scene import Scene, on_grid, screen_grid
 
@@ -34,17 +36,17 @@ class Listed:
     """A row of the table. ``state`` is one of STATES, and ``why`` says why where it isn't plain."""
 
     entry: Entry
-    record: Record | None
+    record: PatientFolder | None
     state: str
     why: str
 
     @classmethod
     def of(cls, study: Path, entry: Entry, roster: Roster, decisions: Decisions) -> Self:
         found = find_patient(study, entry, roster, decisions)
-        standing = decisions.standing(entry.id, found.record)
-        if isinstance(found, StudyPatient):
-            return cls(found.entry, found.record, standing.status, standing.why)
-        return cls(found.entry, found.record, found.status, standing.why if found.status == "waiting" else found.reason)
+        standing = decisions.standing(entry.id, found.stored)
+        if isinstance(found, Patient):
+            return cls(found.entry, found.stored, standing.status, standing.why)
+        return cls(found.entry, found.stored, found.status, standing.why if found.status == "waiting" else found.reason)
 
     @classmethod
     def find(cls, study: Path, patient_id: str, decisions: Decisions) -> Self:
@@ -83,7 +85,7 @@ class Stored:
 
     study: Path
     entry: Entry
-    record: Record
+    record: PatientFolder
 
     @property
     def folder(self) -> Path:
@@ -91,13 +93,12 @@ class Stored:
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        return result_of(self.study, self.entry.id, self.record)
+        return result_of(self.record)
 
     @property
-    def patient(self) -> StudyPatient | None:
+    def patient(self) -> Patient | None:
         """None if the preparation ended before the patient had a grid."""
-        cache = cache_folder(self.study, self.entry.id)
-        return StudyPatient(self.entry, self.record, self.folder, cache) if self.record.grid else None
+        return Patient.in_study(self.entry, self.record) if self.record.grid else None
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from typing import Any, Literal
 from ..base.errors import InputError
 from ..base.output import read_manifest
 from ..base.sharing import locked, replacing
-from .layout import Record, digest, folder_name, patient_folder
+from ..patient.folder import PatientFolder
+from .layout import digest, folder_name
 
 LOG = "review/decisions.jsonl"
 REPAIRS = {
@@ -78,14 +79,14 @@ class Decisions:
                 notes.append(f"Line {number} of {LOG} is damaged, so its decision doesn't count. Make it again.")
         return cls(study, dict(found), notes)
 
-    def standing(self, patient_id: str, record: Record | None) -> Standing:
+    def standing(self, patient_id: str, stored: PatientFolder | None) -> Standing:
         """A rejection lasts until it is taken back. An acceptance holds only for the result that was seen."""
         last = next((d for d in reversed(self.by_patient.get(patient_id, [])) if d.what in VERDICTS), None)
         if last is None or last.what == "reopen":
             return Standing()
         if last.what == "reject":
             return Standing("rejected", f"Rejected at review: {last.why}")
-        now = result_of(self.study, patient_id, record)
+        now = result_of(stored)
         if now.get("result") == last.saw.get("result"):
             return Standing("accepted", last.why)
         return Standing("lapsed", f"The acceptance lapsed, because {_changes(last.saw, now)}.")
@@ -106,13 +107,13 @@ def review_folder(study: Path, patient_id: str) -> Path:
     return study / "review" / "patients" / folder_name(patient_id)
 
 
-def result_of(study: Path, patient_id: str, record: Record | None) -> dict[str, Any]:
+def result_of(stored: PatientFolder | None) -> dict[str, Any]:
     """What a reviewer sees of a patient: a hash of every image and warning, and the facts that can say what changed."""
-    if record is None:
+    if stored is None:
         return {}
-    files = read_manifest(patient_folder(study, patient_id))[1]
+    files = read_manifest(stored.path)[1]
     images = {name: crc for name, crc in files.items() if name.endswith(".nii.gz")}
-    facts = {"quality": record.quality, "side": record.side, **record.volumes, "warnings": digest(record.reasons)}
+    facts = {"quality": stored.quality, "side": stored.side, **stored.volumes, "warnings": digest(stored.reasons)}
     return {"result": digest([images, facts]), **facts}
 
 

@@ -1,53 +1,30 @@
 """What a study keeps on disk. docs/study-format.md describes it, and every later version must still read it."""
 
-import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-import numpy as np
-
 from ..base.errors import InputError
-from ..base.notes import Quality
-from ..image import Grid
 from ..image.quantities import MAP_NAMES as MAP_NAMES
+from ..lesion.rules import CONVENTIONAL
+from ..patient.entry import Entry as Entry
+from ..patient.folder import DRAWN as DRAWN
+from ..patient.folder import NOT_SAVED, PatientFolder
+from ..patient.integrity import RECORD
+from ..patient.integrity import digest as digest
 from ..patient.maps import IMPORTED as IMPORTED
 from ..patient.maps import OWN as OWN
+from ..patient.settings import Settings
 
 FORMAT = 1
-ROSTER, RECORD, CHECKS, THUMBNAIL = "study.json", "patient.json", "checks.html", "thumbnail.jpg"
-DRAWN = ("core", "penumbra", "healthy")
-READ = ("core", "penumbra", "hypoperfused", "csf")
-"""The masks that depend on the method and the rule."""
+ROSTER, CHECKS, THUMBNAIL = "study.json", "checks.html", "thumbnail.jpg"
 
 _DEVICES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
-Stored = TypeVar("Stored", "Entry", "Record", "Roster")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    """A row of the cohort table, without its paths.
-
-    ``preparation`` is a hash of how the patient is to be prepared, and ``inputs`` one of their files' sizes and dates.
-    ``extra`` holds the columns that no analysis needs. They may identify people, so they go only where asked for.
-    ``repairs`` is a hash of those that were kept at review, and ``stale_repairs`` names any made on another scan.
-    """
-
-    id: str
-    person: str
-    group: str | None = None
-    why_no_group: str | None = None
-    excluded: str | None = None
-    clinical: dict[str, Any] = field(default_factory=dict)
-    extra: dict[str, Any] = field(default_factory=dict)
-    preparation: str = ""
-    inputs: str = ""
-    repairs: str = ""
-    stale_repairs: list[str] = field(default_factory=list)
+Kind = TypeVar("Kind", Entry, PatientFolder, "Roster")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,37 +39,12 @@ class Roster:
     notes: list[str]
     is_reviewed: bool = False
 
-
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    """patient.json: what came of preparing one patient. It is current if its two hashes are the entry's.
-
-    ``sources`` describes the own and the imported maps, and ``chosen`` names the one that the top folder holds.
-    ``readings`` describes the scan's conventional and default readings, by their rule, where they weren't asked for.
-    """
-
-    preparation: str
-    inputs: str
-    quality: Quality
-    reasons: list[str]
-    notes: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    modality: str | None = None
-    fingerprint: str | None = None
-    grid: dict[str, Any] | None = None
-    midline: dict[str, Any] | None = None
-    side: str | None = None
-    side_is_known: bool = True
-    chosen: str | None = None
-    sources: dict[str, dict[str, Any]] = field(default_factory=dict)
-    readings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    volumes: dict[str, float | None] = field(default_factory=dict)
-    atlas: dict[str, Any] | None = None
-    followup: dict[str, Any] | None = None
-    series: dict[str, Any] | None = None
-
-    def is_for(self, entry: Entry) -> bool:
-        return (self.preparation, self.inputs) == (entry.preparation, entry.inputs)
+    @cached_property
+    def reading(self) -> Settings:
+        """The settings that decide everyone's maps and regions."""
+        names = ("method", "rule", "core_if", "hypoperfused_if", "concentration")
+        saved: dict[str, Any] = dict(zip(names, CONVENTIONAL, strict=False)) | self.settings
+        return Settings(**{name: saved[name] for name in names if name in saved})
 
 
 def folder_name(patient_id: str) -> str:
@@ -114,8 +66,8 @@ def patient_link(patient_id: str) -> str:
     return f"patients/{quote(folder_name(patient_id))}"
 
 
-def as_json(stored: Roster | Record) -> str:
-    return json.dumps({"format": FORMAT, **asdict(stored, dict_factory=_by_key)}, indent=1, allow_nan=False) + "\n"
+def as_json(stored: Roster | PatientFolder) -> str:
+    return json.dumps({"format": FORMAT, **_as_data(stored)}, indent=1, allow_nan=False, default=_as_data) + "\n"
 
 
 def read_roster(study: Path) -> Roster:
@@ -131,29 +83,17 @@ def read_roster(study: Path) -> Roster:
         raise InputError(f"{path}: this file is damaged. Run `tissuefate prepare` again to write it anew.") from error
 
 
-def read_record(folder: Path) -> Record | None:
-    """The patient's record; None unless it is sound and every file that it lists is there."""
+def read_folder(study: Path, patient_id: str, prepared: Settings) -> PatientFolder | None:
+    """None unless patient.json is sound, and every file that it lists is there."""
+    path = patient_folder(study, patient_id)
     try:
-        record = _build(Record, _load(folder / RECORD))
-        return record if all((folder / name).is_file() for name in record.files) else None
+        place = {"path": path, "cache": cache_folder(study, patient_id), "prepared": prepared}
+        folder = _build(PatientFolder, _load(path / RECORD), **place)
+        return folder if all((path / name).is_file() for name in folder.files) else None
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError):
         return None
-
-
-def grid_as_data(grid: Grid) -> dict[str, Any]:
-    return {"shape": list(grid.shape), "affine": grid.affine.tolist()}
-
-
-def grid_from_data(data: dict[str, Any]) -> Grid:
-    slices, rows, columns = data["shape"]
-    return Grid((slices, rows, columns), np.array(data["affine"]))
-
-
-def digest(value: Any) -> str:
-    """A short hash of plain data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -163,15 +103,19 @@ def _load(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _build(kind: type[Stored], saved: dict[str, Any]) -> Stored:
+def _build(kind: type[Kind], saved: dict[str, Any], **place: Any) -> Kind:
     """Fields that a later version added within this format are passed over."""
-    names = _by_key((part.name, part.name) for part in fields(kind))
-    return kind(**{name: saved[key] for key, name in names.items() if key in saved})
+    return kind(**{name: saved[key] for key, name in _keys(kind).items() if key in saved}, **place)
 
 
-def _by_key(values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Fields by their keys in format 1."""
-    return {"recipe" if name == "preparation" else name: value for name, value in values}
+def _as_data(value: Any) -> dict[str, Any]:
+    return {key: getattr(value, name) for key, name in _keys(type(value)).items()}
+
+
+def _keys(kind: Any) -> dict[str, str]:
+    """Each saved field's name, by its key in format 1."""
+    names = [part.name for part in fields(kind) if part.name not in NOT_SAVED]
+    return {"recipe" if name == "preparation" else name: name for name in names}
 
 
 def _escaped(character: str) -> str:

@@ -8,10 +8,11 @@ from typing import Any, Literal, Self
 
 from ..base.errors import InputError
 from ..lesion.rules import CONVENTIONAL, DEFAULT
+from ..patient.folder import PatientFolder
+from ..patient.integrity import find_changes
+from ..patient.patient import Patient
 from .decisions import Decisions
-from .integrity import find_changes
-from .layout import Entry, Record, Roster, cache_folder, patient_folder, read_record, read_roster
-from .patient import StudyPatient
+from .layout import Entry, Roster, cache_folder, patient_folder, read_folder, read_roster
 from .selection import Names, Selection
 
 POOLED = "all"
@@ -20,12 +21,12 @@ WAITING = "Waiting for a person to accept them at review."
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A patient of the table who isn't analysed. ``record`` is there if they were prepared."""
+    """A patient of the table who isn't analysed. ``stored`` is there if they were prepared."""
 
     entry: Entry
     status: Literal["failed", "excluded", "not prepared", "not picked", "unsuitable", "waiting", "rejected"]
     reason: str
-    record: Record | None = None
+    stored: PatientFolder | None = None
 
     @property
     def id(self) -> str:
@@ -53,7 +54,7 @@ class Study:
     """
 
     folder: Path
-    patients: list[StudyPatient]
+    patients: list[Patient]
     left_out: list[LeftOut]
     settings: dict[str, Any]
     table_notes: list[str]
@@ -83,7 +84,7 @@ class Study:
         """
         roster, folder = read_roster(Path(folder)), Path(folder).absolute()
         passed_over = Selection(group, only, exclude).passed_over(roster.patients)
-        patients, left_out = list[StudyPatient](), list[LeftOut]()
+        patients, left_out = list[Patient](), list[LeftOut]()
         decisions = Decisions.read(folder)
         # A study from before there was a review opens as it always did, until somebody starts to review it.
         include_review |= not (roster.is_reviewed or decisions.by_patient)
@@ -91,44 +92,44 @@ class Study:
             found = find_patient(folder, entry, roster, decisions, passed_over.get(entry.id), include_review)
             left_out.append(found) if isinstance(found, LeftOut) else patients.append(found)
         patients, linked = _with_copies_linked(patients)
-        accepted = frozenset(p.id for p in patients if decisions.standing(p.id, p.record).status == "accepted")
+        accepted = frozenset(p.id for p in patients if decisions.standing(p.id, p.stored).status == "accepted")
         return cls(folder, patients, left_out, roster.settings, roster.notes + decisions.notes + linked, accepted)
 
     def __repr__(self) -> str:
         return f"<Study: {len(self)} patients in, {len(self.left_out)} out>"
 
-    def __iter__(self) -> Iterator[StudyPatient]:
+    def __iter__(self) -> Iterator[Patient]:
         return iter(self.patients)
 
     def __len__(self) -> int:
         return len(self.patients)
 
-    def __getitem__(self, patient_id: str) -> StudyPatient:
+    def __getitem__(self, patient_id: str) -> Patient:
         for patient in self.patients:
             if patient.id == patient_id:
                 return patient
         reason = next((out.reason for out in self.left_out if out.id == patient_id), "Check the ID.")
         raise InputError(f"{patient_id}: this patient isn't in the study. {reason}")
 
-    def without(self, reason_for: Callable[[StudyPatient], str | None]) -> Self:
+    def without(self, reason_for: Callable[[Patient], str | None]) -> Self:
         """The study without the patients for whom ``reason_for`` gives a reason, which reports then list.
 
         Args:
             reason_for: Gives a patient's reason, or None to keep them.
         """
         reasons = [(patient, reason_for(patient)) for patient in self]
-        gone = [LeftOut(patient.entry, "unsuitable", reason, patient.record) for patient, reason in reasons if reason]
+        gone = [LeftOut(patient.entry, "unsuitable", reason, patient.stored) for patient, reason in reasons if reason]
         kept = [patient for patient, reason in reasons if not reason]
         return replace(self, patients=kept, left_out=self.left_out + gone)
 
-    def read_as(self, reading_for: Callable[[StudyPatient], tuple[str, str]]) -> Self:
+    def read_as(self, reading_for: Callable[[Patient], tuple[str, str]]) -> Self:
         """With each patient read by that method and rule, and without those who can't be.
 
         Args:
             reading_for: Gives a patient's method and rule.
         """
 
-        def reason(patient: StudyPatient) -> str | None:
+        def reason(patient: Patient) -> str | None:
             try:
                 patient.read_as(*reading_for(patient))
             except InputError as error:
@@ -151,7 +152,7 @@ class Study:
             return self
         first = {patient.person: patient.group for patient in reversed(self.patients) if patient.group}
 
-        def reason(patient: StudyPatient) -> str | None:
+        def reason(patient: Patient) -> str | None:
             if not patient.group:
                 return f"No group: {patient.entry.why_no_group or 'none was given'}."
             if patient.group != first[patient.person]:
@@ -160,7 +161,7 @@ class Study:
 
         return self.without(reason)
 
-    def by_group(self) -> dict[str, list[StudyPatient]]:
+    def by_group(self) -> dict[str, list[Patient]]:
         """The patients of ``grouped()`` by group, in sorted order. A study with no groups has one, named "all"."""
         groups = defaultdict(list)
         for patient in self.grouped():
@@ -185,13 +186,13 @@ class Study:
         Args:
             is_known: Says whether a scan with this fingerprint counts.
         """
-        return {one.entry.person for one in (*self, *self.left_out) if one.record and is_known(one.record.fingerprint)}
+        return {one.entry.person for one in (*self, *self.left_out) if one.stored and is_known(one.stored.fingerprint)}
 
     @property
     def notes(self) -> list[str]:
         """What a reader of any result on these patients should know."""
         notes = []
-        kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.record.chosen)
+        kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.stored.chosen)
         if len(kinds) > 1:
             listing = "; ".join(f"{count} have {kind}" for kind, count in kinds.items())
             notes.append(f"The patients' maps aren't of one kind, so their values may not be comparable: {listing}.")
@@ -208,19 +209,19 @@ def find_patient(
     decisions: Decisions,
     not_picked: str | None = None,
     include_review: bool = False,
-) -> StudyPatient | LeftOut:
+) -> Patient | LeftOut:
     """A patient who is out for a reason of their own keeps that reason, picked or not."""
     if entry.excluded:
         return LeftOut(entry, "excluded", entry.excluded)
     folder, cache = patient_folder(study, entry.id), cache_folder(study, entry.id)
-    record = read_record(folder)
-    standing = decisions.standing(entry.id, record)
+    stored = read_folder(study, entry.id, roster.reading)
+    standing = decisions.standing(entry.id, stored)
     if standing.status == "rejected":
-        return LeftOut(entry, "rejected", standing.why, record if record and record.is_for(entry) else None)
+        return LeftOut(entry, "rejected", standing.why, stored if stored and stored.is_for(entry) else None)
     if entry.repairs != decisions.repairs_hash(entry.id):
         return LeftOut(entry, "not prepared", "A repair was kept or withdrawn at review. Prepare again.")
-    if record and record.is_for(entry) and record.quality == "failed":
-        return LeftOut(entry, "failed", " ".join(record.reasons), record)
+    if stored and stored.is_for(entry) and stored.quality == "failed":
+        return LeftOut(entry, "failed", " ".join(stored.reasons), stored)
     if not_picked:
         return LeftOut(entry, "not picked", not_picked)
     changes = find_changes(folder, cache).to_data()
@@ -230,19 +231,18 @@ def find_patient(
         return LeftOut(
             entry, "not prepared", f"The stored {changes.damaged[0]} is damaged. Prepare again to rebuild it."
         )
-    if record is None:
+    if stored is None:
         return LeftOut(entry, "not prepared", "Not prepared yet, or some of their files are gone.")
-    if not record.is_for(entry):
+    if not stored.is_for(entry):
         return LeftOut(entry, "not prepared", "Their row, files or settings changed. Prepare again.")
-    if record.quality == "review" and standing.status != "accepted" and not include_review:
-        return LeftOut(entry, "waiting", f"{standing.why} {WAITING}".strip(), record)
-    reading = roster.settings.get("method", CONVENTIONAL[0]), roster.settings.get("rule", CONVENTIONAL[1])
-    return StudyPatient(entry, record, folder, cache, reading)
+    if stored.quality == "review" and standing.status != "accepted" and not include_review:
+        return LeftOut(entry, "waiting", f"{standing.why} {WAITING}".strip(), stored)
+    return Patient.in_study(entry, stored)
 
 
-def _with_copies_linked(patients: list[StudyPatient]) -> tuple[list[StudyPatient], list[str]]:
+def _with_copies_linked(patients: list[Patient]) -> tuple[list[Patient], list[str]]:
     """One scan under several IDs is one person, or a copy could be trained on and then be held out."""
-    scans: dict[str | None, list[StudyPatient]] = defaultdict(list)
+    scans: dict[str | None, list[Patient]] = defaultdict(list)
     for patient in patients:
         scans[patient.fingerprint].append(patient)
     person, notes = {patient.id: patient.person for patient in patients}, []

@@ -11,24 +11,24 @@ from ..lesion.conditions import LABELS, TIMES, Condition, ischaemic, passing
 from ..lesion.regions import LATE, Anatomy, Cleaning, cleaning_for, normal_tissue, part_of, relative_to
 from ..lesion.rules import RULES
 from ..patient.imported import bridged
-from .layout import OWN, grid_from_data
-from .patient import StudyPatient
-from .series import doubtful_voxels
+from ..patient.maps import OWN
+from ..patient.patient import Patient
+from ..patient.series import doubtful_voxels
 
 
 @dataclass(frozen=True, eq=False)
 class StoredMaps(Mapping[str, Image]):
     """The maps that a condition can name, each read on first use, on the grid that regions were found on."""
 
-    patient: StudyPatient
+    patient: Patient
     _read: dict[str, Image] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.patient.reread_as:
+        if self.patient.stored.reread_as:
             raise InputError("Thresholds apply to the maps that a study was prepared with. Open it without read_as.")
 
     def __iter__(self) -> Iterator[str]:
-        source = self.patient.record.sources.get(self.patient.record.chosen or "", {})
+        source = self.patient.sources.get(self.patient.chosen or "", {})
         stored = {*source.get("maps", ()), *["adc"] * self.patient.has_adc}
         # A ratio doesn't depend on its map's scale.
         usable = (stored - set(source.get("off_scale", ()))) | {f"r{name}" for name in stored}
@@ -50,13 +50,11 @@ class StoredMaps(Mapping[str, Image]):
 
     @cached_property
     def grid(self) -> Grid:
-        series = self.patient.record.series
-        return grid_from_data(series["working_grid"]) if series and self._is_own else self.patient.grid
+        return self.patient.stored.working_grid if self.patient.has_series and self._is_own else self.patient.grid
 
     @cached_property
     def anatomy(self) -> Anatomy:
-        csf, vessels = (self.patient.mask(name).resampled_to(self.grid) for name in ("csf", "vessels"))
-        return Anatomy(self._brain.resampled_to(self.grid), csf, vessels, self.patient.midline.left(self.grid))
+        return self.patient.anatomy(self.grid)
 
     @cached_property
     def ignored(self) -> Mask:
@@ -102,7 +100,7 @@ class StoredMaps(Mapping[str, Image]):
 
     @property
     def _is_own(self) -> bool:
-        return self.patient.record.chosen == OWN
+        return self.patient.stored.chosen == OWN
 
     @cached_property
     def _brain(self) -> Mask:

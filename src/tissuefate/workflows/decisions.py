@@ -34,9 +34,9 @@ def decide(
         raise InputError(f"Nothing was decided: {str(error).partition(': ')[2]}") from None
     chosen = [one for one in everyone if one.id not in others]
     for one in chosen:
-        if what == "accept" and isinstance(one, LeftOut) and not (one.record and one.record.quality != "failed"):
+        if what == "accept" and isinstance(one, LeftOut) and not (one.stored and one.stored.quality != "failed"):
             raise InputError(f"{one.id} has no usable result to accept, so nobody was accepted. {one.reason}")
     for one in chosen:
-        saw = result_of(opened.folder, one.id, one.record)
+        saw = result_of(one.stored)
         log_decision(opened.folder, one.id, what, who=reviewer, why=reason, saw=saw)
     return write_index(opened.folder)

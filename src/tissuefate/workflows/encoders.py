@@ -19,7 +19,7 @@ from ..networks.settings import TrainingSettings
 from ..networks.spec import SPEC, Round, Spec, read_spec
 from ..report.document import write_tables
 from ..report.encoder import write_encoder_report
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import patient_folder
 from ..study.selection import Names
 
@@ -133,7 +133,7 @@ def segment_with_encoder(
         The table ``segmentation``, with each volume and its Dice against the study's masks, and the notes.
     """
 
-    def keep(patient: StudyPatient, name: str, mask: Mask) -> None:
+    def keep(patient: Patient, name: str, mask: Mask) -> None:
         (place := patient_folder(folder, patient.id)).mkdir(parents=True, exist_ok=True)
         write_image(mask, place / f"{name}.nii.gz")
 

@@ -14,7 +14,7 @@ from ..experiments.results import open_study
 from ..io.images import write_labels
 from ..report.evolution import Pictures, region_pictures, write_evolution
 from ..report.evolution_figures import COLOURS
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import patient_folder
 from ..study.selection import Names
 
@@ -49,7 +49,7 @@ def analyse_evolution(
     """
     study, pictures = open_study(study, group, only, exclude), dict[str, Pictures]()
 
-    def keep(patient: StudyPatient, tissue: Tissue, labels: Array) -> None:
+    def keep(patient: Patient, tissue: Tissue, labels: Array) -> None:
         (place := patient_folder(folder, patient.id)).mkdir(parents=True)
         write_labels(labels, patient.grid, place / "regions.nii.gz", dict(enumerate(REGIONS, 1)), COLOURS)
         pictures[patient.id] = region_pictures(patient, tissue, labels)

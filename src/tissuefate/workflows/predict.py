@@ -18,7 +18,7 @@ from ..patient.forecast import Forecast
 from ..report.document import write_tables
 from ..report.pages import render
 from ..report.probability import probability_pictures
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from ..study.layout import patient_folder, patient_link
 from ..study.selection import Names
 
@@ -66,12 +66,12 @@ def predict_outcome(
     return found
 
 
-def _write_patient(forecast: Forecast, patient: StudyPatient, folder: Path) -> None:
+def _write_patient(forecast: Forecast, patient: Patient, folder: Path) -> None:
     folder.mkdir(parents=True)
     brain = read_image(patient.folder / "brain.nii.gz", Notes()).above(0)
     for name, part in forecast.on(brain.grid).items():
         write_image(part & brain if isinstance(part, Mask) else part.within(brain), folder / f"{name}.nii.gz")
-    pictures = probability_pictures(forecast.parts, patient.record.side_is_known)
+    pictures = probability_pictures(forecast.parts, patient.stored.side_is_known)
     shown = {"outcome": forecast.summary, "probability": None}
     page = render("prediction.html", s=shown, probabilities=pictures, patient_id=patient.id)
     (folder / "report.html").write_text(page, encoding="utf-8")

@@ -8,8 +8,9 @@ from ..base.arrays import Array
 from ..base.output import output_folder
 from ..base.rows import Row
 from ..io.tables import write_table
-from ..study.layout import Entry, Record, digest, read_roster
-from ..study.patient import StudyPatient
+from ..patient.folder import PatientFolder
+from ..patient.patient import Patient
+from ..study.layout import Entry, digest, read_roster
 from ..study.store import KIND, study_lock
 from ..study.study import Study
 
@@ -54,12 +55,12 @@ def write_index(folder: Path) -> Study:
 
 def patient_rows(study: Study) -> list[Row]:
     """The rows of patients.csv, for everyone in the table and in its order."""
-    rows = {patient.id: _row(patient.entry, patient.record, "included", "") for patient in study}
-    rows |= {out.id: _row(out.entry, out.record, out.status, out.reason) for out in study.left_out}
+    rows = {patient.id: _row(patient.entry, patient.stored, "included", "") for patient in study}
+    rows |= {out.id: _row(out.entry, out.stored, out.status, out.reason) for out in study.left_out}
     return [rows[entry.id] for entry in read_roster(study.folder).patients]
 
 
-def _row(entry: Entry, record: Record | None, status: str, reason: str) -> Row:
+def _row(entry: Entry, record: PatientFolder | None, status: str, reason: str) -> Row:
     known = record if status == "included" else None
     followup = (known and known.followup) or {}
     return {
@@ -85,7 +86,7 @@ def _row(entry: Entry, record: Record | None, status: str, reason: str) -> Row:
     }
 
 
-def _by_person(patients: list[StudyPatient]) -> dict[str, Array]:
+def _by_person(patients: list[Patient]) -> dict[str, Array]:
     """Each characteristic's mean over each person's scans, so that nobody counts twice in a test. NaN is unknown."""
     from ..stats.paired import mean_by_person
 

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ...base.jobs import Counted
-from ...base.notes import Notes
 from ...base.parallel import thread_map
 from ...io.bids import DESCRIPTION, labels_for, write_json
-from ...io.files import open_file
+from ...patient.patient import Patient
 from ..layout import MAP_NAMES
-from ..patient import StudyPatient
 from ..study import Study
 from .frequency import frequency_maps
 from .images import MNI, derivatives_of, mni_grid, to_mni
@@ -44,10 +42,10 @@ def write_dataset(study: Study, folder: Path, *, mni: bool, columns: Sequence[st
         _write_subject(patient, folder, f"sub-{labels[patient.id]}", mni)
         progress(done, len(study))
     notes = [f"{len(study.left_out)} of the study's {len(everyone)} scans are left out."] if study.left_out else []
-    if unsided := sum(not patient.record.side_is_known for patient in study):
+    if unsided := sum(not patient.stored.side_is_known for patient in study):
         notes.append(f"{unsided} scans may be mirrored: their headers don't establish left and right.")
     if mni:
-        placed = study.grouped().without(lambda patient: None if patient.record.side_is_known else "No known side.")
+        placed = study.grouped().without(lambda patient: None if patient.stored.side_is_known else "No known side.")
         groups = placed.by_group()
         names = labels_for([*groups, *(entry.group for entry in everyone if entry.group)], "cohort")
         for group, patients in groups.items():
@@ -60,10 +58,10 @@ def write_dataset(study: Study, folder: Path, *, mni: bool, columns: Sequence[st
     return notes
 
 
-def _write_subject(patient: StudyPatient, folder: Path, subject: str, mni: bool) -> None:
+def _write_subject(patient: Patient, folder: Path, subject: str, mni: bool) -> None:
     # The input's own order of axes, so that the images overlay it voxel for voxel.
-    grid = open_file(patient.folder / "brain.nii.gz", Notes()).grid
-    shared: dict[str, Any] = {"LeftAndRightAreKnown": patient.record.side_is_known}
+    grid = patient.stored.own_grid
+    shared: dict[str, Any] = {"LeftAndRightAreKnown": patient.stored.side_is_known}
     moved = shared | {"Registration": "affine", "AffineToTemplate": to_mni(patient).matrix.tolist()}
     derivatives, place = list(derivatives_of(patient)), folder / subject
     thread_map(lambda one: one.on(grid).write(place, subject, shared), derivatives)

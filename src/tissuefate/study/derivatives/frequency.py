@@ -8,14 +8,14 @@ import numpy as np
 from ...base.arrays import Array
 from ...image import Image, Mask
 from ...io.files.meanings import Meaning
-from ..patient import StudyPatient
+from ...patient.patient import Patient
 from .images import Derivative, mni_grid, to_mni
 
 # Where one slab reaches beyond the others, its lesion would read as that of everyone.
 _LEAST_MEASURED = 0.5
 
 
-def frequency_maps(patients: Sequence[StudyPatient]) -> Iterator[Derivative]:
+def frequency_maps(patients: Sequence[Patient]) -> Iterator[Derivative]:
     """For each kind of lesion, its share among the people in whom a voxel was measured, and their number.
 
     A slab says nothing about the brain beyond it. A person's scans count together, once.
@@ -42,11 +42,11 @@ def frequency_maps(patients: Sequence[StudyPatient]) -> Iterator[Derivative]:
         yield Derivative("anat", f"label-{name}_count", Image(measured, grid), meaning, fields)
 
 
-def _lesions(patient: StudyPatient) -> Iterator[tuple[str, Mask, Mask]]:
+def _lesions(patient: Patient) -> Iterator[tuple[str, Mask, Mask]]:
     """Each lesion, and where it could have been found."""
     masks, anatomy = patient.masks(), patient.anatomy()
     by_maps = anatomy.brain
-    for name, image in patient.maps().images.items() if patient.record.chosen else ():
+    for name, image in patient.maps().images.items() if patient.stored.chosen else ():
         if name in ("cbf", "tmax"):
             by_maps &= image.measured() | ~anatomy.parenchyma
     by_core = anatomy.brain & patient.adc().measured() if patient.has_adc else by_maps

@@ -1,6 +1,5 @@
 """Each patient's images under their BIDS names, with their sidecars."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +17,7 @@ from ...io.files.meanings import Meaning, meaning_of
 from ...io.files.sidecar import beside
 from ...io.files.write import Space
 from ...io.images import write_image, write_labels
-from ..patient import StudyPatient
+from ...patient.patient import Patient
 
 MNI = "MNI152NLin2009aSym"
 # An affine fit is no better than this.
@@ -35,8 +34,8 @@ def mni_grid() -> Grid:
     return Grid(template.binned((_MNI_MM,) * 3).shape, affine)
 
 
-def to_mni(patient: StudyPatient) -> Transform:
-    return Transform(np.array((patient.record.atlas or {})["from_mni"]), "mni", "scan").inverse()
+def to_mni(patient: Patient) -> Transform:
+    return Transform(np.array((patient.stored.atlas or {})["from_mni"]), "mni", "scan").inverse()
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Derivative:
         write_json(beside(path, ".json"), fields | self.fields | shared)
 
 
-def derivatives_of(patient: StudyPatient) -> Iterator[Derivative]:
+def derivatives_of(patient: Patient) -> Iterator[Derivative]:
     """The maps and masks that analyses use, on the patient's axial grid.
 
     No variant is written beside them, since a longer name would inherit the shorter one's sidecar.
@@ -89,8 +88,8 @@ def derivatives_of(patient: StudyPatient) -> Iterator[Derivative]:
     yield _mask("vessels", anatomy.vessels)
     yield from _lesions(patient)
     for name in ("core", "hypoperfused"):
-        if patient.has(f"p_{name}") and not patient.reread_as:
-            image, fields = patient.image(f"p_{name}"), {"Model": _summary(patient)["probability"]["source"]}
+        if patient.has(f"p_{name}"):
+            image, fields = patient.image(f"p_{name}"), {"Model": patient.summary["probability"]["source"]}
             yield Derivative("anat", f"label-{name}_probseg", image, _meaning(f"p_{name}"), fields)
     atlas, halves = patient.atlas(), Image(hemisphere_labels(anatomy.brain, anatomy.left), patient.grid)
     yield Derivative("anat", "label-WM_probseg", atlas.white_matter, _meaning("white_matter"))
@@ -98,8 +97,8 @@ def derivatives_of(patient: StudyPatient) -> Iterator[Derivative]:
     yield Derivative("anat", "desc-hemispheres_dseg", halves, _meaning("hemispheres"), labels=HEMISPHERES)
 
 
-def _maps(patient: StudyPatient) -> Iterator[Derivative]:
-    if not patient.record.chosen:
+def _maps(patient: Patient) -> Iterator[Derivative]:
+    if not patient.stored.chosen:
         return
     maps = patient.maps()
     made = {"Settings": maps.settings} | _methods(patient)
@@ -111,10 +110,10 @@ def _maps(patient: StudyPatient) -> Iterator[Derivative]:
         yield Derivative("perf", name, image, meaning, fields)
 
 
-def _lesions(patient: StudyPatient) -> Iterator[Derivative]:
+def _lesions(patient: Patient) -> Iterator[Derivative]:
     used = patient.masks()
     rule = dict(zip(("method", "rule"), patient.reading, strict=True)) | {
-        "maps": patient.record.chosen,
+        "maps": patient.stored.chosen,
         "core_from": "diffusion" if patient.has_adc else "perfusion",
     }
     made = {"Origin": "computed", "Settings": rule} | _methods(patient)
@@ -123,7 +122,7 @@ def _lesions(patient: StudyPatient) -> Iterator[Derivative]:
         if mask := getattr(used, name):
             yield _mask(name, mask, {"Origin": "given"} if is_drawn else made)
     if patient.has_infarct:
-        infarct, aligned_by = patient.infarct(), (patient.record.followup or {})["aligned_by"]
+        infarct, aligned_by = patient.infarct(), (patient.stored.followup or {})["aligned_by"]
         text = f"The infarct as given, placed by {aligned_by}. Outside the mask `seen`, the tissue's fate is unknown."
         yield _mask("infarct", infarct.mask, {"Description": text, "Origin": "given"})
         yield _mask("seen", infarct.seen)
@@ -134,12 +133,8 @@ def _mask(name: str, mask: Mask, fields: dict[str, Any] | None = None) -> Deriva
     return Derivative("anat", f"label-{name}_mask", mask, _meaning(name), kind | (fields or {}))
 
 
-def _methods(patient: StudyPatient) -> dict[str, Any]:
-    return {} if patient.reread_as else {"Methods": _summary(patient)["methods"]}
-
-
-def _summary(patient: StudyPatient) -> dict[str, Any]:
-    return json.loads((patient.folder / "summary.json").read_bytes())
+def _methods(patient: Patient) -> dict[str, Any]:
+    return {} if patient.stored.reread_as else {"Methods": patient.summary["methods"]}
 
 
 def _meaning(name: str) -> Meaning:

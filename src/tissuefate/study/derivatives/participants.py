@@ -54,7 +54,7 @@ def write_participants(folder: Path, study: Study, labels: dict[str, str], colum
     for patient in study:
         facts = {"study_id": patient.id, "person": f"sub-{first[patient.person]}", "group": patient.group}
         facts |= {"modality": patient.modality, "quality": patient.quality}
-        facts |= {"side": patient.side if patient.record.side_is_known else None}
+        facts |= {"side": patient.side if patient.stored.side_is_known else None}
         ours = facts | patient.clinical | patient.volumes
         rows.append(
             {"participant_id": f"sub-{labels[patient.id]}"}

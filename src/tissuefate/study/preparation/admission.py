@@ -15,12 +15,11 @@ from ...io.images import header_gives_side, read_image, read_mask, write_image
 from ...lesion.rules import CONVENTIONAL, DEFAULT
 from ...patient.diffusion import diffusion_images
 from ...patient.from_scan import from_scan, read_scan
-from ...patient.maps import IMPORTED, OWN, Maps
+from ...patient.maps import IMPORTED, OWN
 from ...patient.patient import Patient
+from ...patient.series import READ, fingerprint, store_series
 from ...patient.settings import Settings
 from ...patient.without_scan import from_diffusion, from_imported
-from ..layout import READ
-from ..series import fingerprint, store_series
 from .task import Task
 from .wording import without_paths
 
@@ -97,12 +96,12 @@ def _scanned(task: Task, top: Path, place: str, notes: Notes, facts: Facts) -> P
         patient.write_dicom(top / "dicom")
     patient.write_into(top / place, {"viewer": False} if place else {"patient_id": task.row.entry.id})
     beside, frames = patient.conventional, scan.series.values
-    if not (beside and beside.contrast and beside.anatomy and beside.vessels):
+    if not (beside and beside.contrast and beside.working_anatomy and beside.vessels):
         return None
     brain = patient.axial_anatomy.brain
     facts["sources"][OWN] = _source(patient, place)
     facts["readings"] = _write_readings(patient, top)
-    facts["series"] = store_series(top, scan.series, brain, beside.contrast, beside.anatomy, beside.vessels.aif)
+    facts["series"] = store_series(top, scan.series, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif)
     facts["fingerprint"] = fingerprint(frames[0], frames[len(frames) // 2])
     return patient
 
@@ -143,23 +142,17 @@ def _diffusion(task: Task, folder: Path, notes: Notes, facts: Facts) -> Patient:
 
 
 def _source(patient: Patient, place: str) -> Facts:
-    assert patient.maps
-    return {
-        "folder": place,
-        "maps": list(patient.maps.by_name()),
-        "settings": patient.made_with,
-        "own_conditions": patient.settings.thresholds.own_conditions,
-        "off_scale": patient.maps.off_scale if isinstance(patient.maps, Maps) else {},
-        **{name: patient.summary[name] for name in ("quality", "probability", *NOTHING_FOUND)},
-    }
+    (source,) = patient.sources.values()
+    verdict = {name: patient.summary[name] for name in ("quality", "probability", *NOTHING_FOUND)}
+    return source | {"folder": place} | verdict
 
 
 def _write_readings(patient: Patient, top: Path) -> Facts:
     """The readings that weren't asked for. Only the default's maps can't be fitted again from the stored curves."""
     facts, readings = {}, {CONVENTIONAL: ("conventional", patient.conventional), DEFAULT: ("default", patient.default)}
     for pair, (place, other) in readings.items():
-        if other and other.maps and pair != (patient.settings.method, patient.settings.rule):
-            maps = list(other.maps.by_name()) if pair == DEFAULT else []
+        if other and other.working_maps and pair != (patient.settings.method, patient.settings.rule):
+            maps = list(other.working_maps.by_name()) if pair == DEFAULT else []
             write_beside(patient, top / place, {})
             for name in (*READ, *maps) if other.regions else ():
                 write_image(other.image(name), top / place / f"{name}.nii.gz")

@@ -17,17 +17,18 @@ from ...base.summaries import NOTHING_FOUND, write_summary
 from ...image import Image, Mask
 from ...io.images import read_image, write_labels
 from ...lesion.regions import Anatomy
+from ...patient.folder import PatientFolder
+from ...patient.integrity import RECORD, find_changes
 from ...patient.patient import Patient
-from ..integrity import find_changes
-from ..layout import DRAWN, RECORD, Record, as_json, cache_folder, grid_as_data, patient_folder
-from ..patient import StudyPatient
+from ...patient.series import grid_as_data
+from ..layout import DRAWN, as_json, cache_folder, patient_folder
 from ..store import KIND, patient_lock
 from .admission import Facts, admit, drawn_mask, head_of, write_beside
 from .followup import note_bilateral, write_followup
 from .task import Task
 from .wording import as_column, without_paths
 
-Pages = Callable[[StudyPatient, Image | None, str], None]
+Pages = Callable[[Patient, Image | None, str], None]
 """Adds a patient's pages to their folder, given any picture of their anatomy and the methods paragraph."""
 
 
@@ -58,7 +59,7 @@ def prepare_patient(task: Task, write_pages: Pages, failure: str | None = None) 
     return failure
 
 
-def _excluded(task: Task, earlier: Path, folder: Path) -> Record:
+def _excluded(task: Task, earlier: Path, folder: Path) -> PatientFolder:
     """Keep the images of a patient who was prepared before they were excluded, but not their pages."""
     for name in read_manifest(earlier)[1]:
         if not name.endswith((".html", RECORD)) and (earlier / name).is_file():
@@ -100,9 +101,9 @@ def _attempt(task: Task, folder: Path, write_pages: Pages, failure: str | None) 
     return failure
 
 
-def _complete(task: Task, patient: Patient, facts: Facts, folder: Path, notes: Notes) -> Record:
+def _complete(task: Task, patient: Patient, facts: Facts, folder: Path, notes: Notes) -> PatientFolder:
     assert patient.midline
-    side = patient.regions.side if patient.regions else patient.settings.side or patient.side_as_shown
+    side = patient.affected_side
     if drawn := {name: drawn_mask(patient, spec, notes) for name in DRAWN if (spec := task.row.file(name))}:
         write_beside(patient, folder / "drawn", dict(drawn))
         side = _drawn_side(patient.axial_anatomy, side, drawn, notes)
@@ -161,9 +162,9 @@ def _write_atlas(task: Task, patient: Patient, folder: Path, notes: Notes, *, ha
     }
 
 
-def _record(task: Task, notes: Notes, **facts: Any) -> Record:
+def _record(task: Task, notes: Notes, **facts: Any) -> PatientFolder:
     verdict = ("failed",) if notes.quality == "failed" else ("review",)
-    return Record(
+    return PatientFolder(
         preparation=task.row.entry.preparation,
         inputs=task.row.entry.inputs,
         quality=notes.quality,
@@ -173,12 +174,12 @@ def _record(task: Task, notes: Notes, **facts: Any) -> Record:
     )
 
 
-def _stored(task: Task, record: Record, folder: Path) -> StudyPatient:
-    return StudyPatient(task.row.entry, record, folder, folder, (task.settings.method, task.settings.rule))
+def _stored(task: Task, record: PatientFolder, folder: Path) -> Patient:
+    return Patient.in_study(task.row.entry, replace(record, path=folder, cache=folder, prepared=task.settings))
 
 
 def _finish(
-    task: Task, record: Record, folder: Path, write_pages: Pages, head: Image | None = None, methods: str = ""
+    task: Task, record: PatientFolder, folder: Path, write_pages: Pages, head: Image | None = None, methods: str = ""
 ) -> None:
     write_pages(_stored(task, record, folder), head, methods)
     if not (folder / "summary.json").exists():

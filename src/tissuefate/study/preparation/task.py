@@ -11,11 +11,11 @@ from ...base.checks import check_fields
 from ...base.errors import InputError
 from ...base.spelling import named
 from ...io.files import is_image_file
+from ...patient.integrity import find_changes
 from ...patient.settings import IMAGES, Settings
 from ...perfusion.deconvolution import method_of
 from ..cohort import Row
-from ..integrity import find_changes
-from ..layout import IMPORTED, MAP_NAMES, OWN, cache_folder, digest, patient_folder, read_record
+from ..layout import IMPORTED, MAP_NAMES, OWN, digest, read_folder
 from ..store import input_bytes
 from .wording import COLUMNS, as_column
 
@@ -138,13 +138,10 @@ class Task:
 
     def is_done(self) -> bool:
         entry = self.row.entry
-        folder = patient_folder(self.study, entry.id)
-        record, was_cut_short = read_record(folder), any(folder.glob(".tissuefate-*"))
-        if was_cut_short or not (record and record.is_for(entry)):
+        stored = read_folder(self.study, entry.id, self.shared.perfusion)
+        if not (stored and stored.is_for(entry)) or any(stored.path.glob(".tissuefate-*")):
             return False
-        if entry.excluded:
-            return True
-        return record.quality != "failed" and not any(find_changes(folder, cache_folder(self.study, entry.id)))
+        return bool(entry.excluded) or (stored.quality != "failed" and not any(find_changes(stored.path, stored.cache)))
 
 
 def _code_of(function: Callable[..., Any]) -> list[str]:

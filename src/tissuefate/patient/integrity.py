@@ -1,6 +1,7 @@
 """Whether a patient's files are still as ``prepare`` wrote them."""
 
 import gzip
+import hashlib
 import io
 import json
 import zipfile
@@ -9,15 +10,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.errors import InputError
 from ..base.output import checksum, read_manifest
 from ..base.sharing import replacing
-from .layout import RECORD, digest
 
+RECORD = "patient.json"
 # The rest are pages and pictures, which no result is made from.
 DATA = (".nii.gz", ".npy", ".npz", RECORD)
 UNREADABLE = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error)
@@ -39,6 +40,11 @@ class Changes(NamedTuple):
             f"The stored {', '.join(self.edited)} was changed after it was prepared. Move it out of the study and "
             "prepare again. A corrected mask belongs in the cohort table."
         )
+
+
+def digest(value: Any) -> str:
+    """A short hash of plain data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
 def find_changes(folder: Path, cache: Path) -> Changes:
