@@ -1,13 +1,14 @@
 """Threads for kernels that release the GIL."""
 
 import os
+import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,10 +35,29 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return [function(item) for item in work]
     context = copy_context()
     with (
-        ThreadpoolController().limit(limits=1),
+        _threaded_libraries(len(sys.modules)).limit(limits=1),
         ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool,
     ):
         return list(pool.map(lambda item: context.copy().run(function, item), work))
+
+
+@lru_cache(maxsize=1)
+def _threaded_libraries(modules: int) -> ThreadpoolController:
+    """Finding BLAS and OpenMP takes longer than many a job, and only an import can bring another."""
+    return ThreadpoolController()
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Make each item on another thread, while the caller works on the one before."""
+    if cores() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        following = partial(pool.submit, copy_context().run, next, items, None)
+        coming = following()
+        while (item := coming.result()) is not None:
+            coming = following()
+            yield item
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:

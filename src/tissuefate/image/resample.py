@@ -5,9 +5,12 @@ from itertools import product
 import numpy as np
 
 from ..base.arrays import Array
-from ..base.parallel import kernel, thread_map
-from .grid import Triple, apply_affine
+from ..base.parallel import blocks, kernel, thread_map
+from .grid import Grid, Triple, apply_affine
 from .morphology import bounding_box
+
+# Fewer voxels than this aren't worth a thread.
+_SLAB_VOXELS = 2_000_000
 
 
 def reordered(values: Array, index_map: Array, shape: Triple) -> Array | None:
@@ -27,16 +30,27 @@ def reordered(values: Array, index_map: Array, shape: Triple) -> Array | None:
     return np.flip(values.transpose(*range(lead), *(order + lead)), tuple(np.flatnonzero(signs < 0) + lead))
 
 
+def view_on(values: Array, grid: Grid, other: Grid) -> Array:
+    """A view of ``values``, which lie on ``grid``, in the axis order of ``other``."""
+    view = reordered(values, other.index_map(grid), other.shape)
+    assert view is not None
+    return view
+
+
 def nearest(values: Array, index_map: Array, shape: Triple, outside: float) -> Array:
     """The value of the voxel that holds each new voxel's centre."""
     steps = index_map[:3, :3]
     order = np.abs(steps).argmax(axis=0)
-    padded = np.pad(values, 1, constant_values=outside)
     if np.count_nonzero(np.abs(steps) > 1e-6) == 3:
-        result = padded.transpose(order)
-        for axis in (2, 1, 0):
-            index = np.floor(steps[order[axis], axis] * np.arange(shape[axis]) + index_map[order[axis], 3] + 1.5)
-            result = result.take(index.astype(np.intp), axis=axis, mode="clip")
+        result = values.transpose(order)
+        places = [
+            np.floor(steps[old, new] * np.arange(shape[new]) + index_map[old, 3] + 0.5) for new, old in enumerate(order)
+        ]
+        # Values are copied least if an axis is cut down before the others are enlarged, and enlarged after them.
+        for axis in sorted((2, 1, 0), key=lambda axis: shape[axis] >= result.shape[axis]):
+            beyond = (places[axis] < 0) | (places[axis] >= result.shape[axis])
+            result = result.take(places[axis].astype(np.intp), axis=axis, mode="clip")
+            result.swapaxes(0, axis)[beyond] = outside
         return result
 
     # A lesion takes up little of a thin-slice CT, so only the box that it can land in is looked up.
@@ -44,6 +58,7 @@ def nearest(values: Array, index_map: Array, shape: Triple, outside: float) -> A
     corners = apply_affine(np.linalg.inv(index_map), np.array(list(product(*sides))) - 0.5)
     low, high = np.clip([corners.min(axis=0), corners.max(axis=0) + 2], 0, shape).astype(int)
     result, from_box = np.full(shape, outside, values.dtype), index_map.copy()
+    padded = np.pad(values, 1, constant_values=outside)
     from_box[:3, 3] += steps @ low
     box = result[tuple(map(slice, low, high))]
 
@@ -85,10 +100,15 @@ def sample(values: Array, points: Array, index_map: Array | None = None) -> Arra
 def bin_mean(values: Array, factors: Triple, out: Array | None = None) -> Array:
     """The float32 mean of each block of a 3D array, as ``Grid.binned`` lays them out."""
     result = np.empty(-(-np.array(values.shape) // factors), np.float32) if out is None else out
+
+    def one_slab(part: slice) -> None:
+        slab = values[part.start * factors[0] : part.stop * factors[0]]
+        _block_means(np.ascontiguousarray(slab), *factors, result[part])
+
     if factors == (1, 1, 1):
         result[...] = values
     else:
-        _block_means(np.ascontiguousarray(values), *factors, result)
+        thread_map(one_slab, blocks(len(result), 1 + _SLAB_VOXELS // (factors[0] * values[0].size)))
     return result
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy
 
 from ..base.arrays import Array, Bools
+from ..base.parallel import thread_map
 from . import morphology, resample
 from .grid import Grid, Transform, Triple
 
@@ -45,13 +47,12 @@ class Image:
         sigma = sigma_mm / _spacing(self.grid, in_plane)
         sigma[sigma < 0.3] = 0
         known = np.isfinite(self.values)
+        blurred = partial(scipy.ndimage.gaussian_filter, sigma=sigma, truncate=3)
         if known.all():
-            return Image(scipy.ndimage.gaussian_filter(self.values, sigma, mode="nearest", truncate=3), self.grid)
+            return Image(blurred(self.values, mode="nearest"), self.grid)
         box = morphology.bounding_box(known)
-        total, weight = (
-            scipy.ndimage.gaussian_filter(values, sigma, mode="constant", truncate=3, output=np.float32)
-            for values in (np.where(known[box], self.values[box], 0), known[box].astype(np.float32))
-        )
+        parts = np.where(known[box], self.values[box], 0), known[box].astype(np.float32)
+        total, weight = thread_map(partial(blurred, mode="constant"), parts)
         result = np.full(self.grid.shape, np.nan, np.float32)
         np.divide(total, weight, out=result[box], where=known[box])
         return Image(result, self.grid)
@@ -70,6 +71,10 @@ class Image:
         if values is None and nearest:
             values = resample.nearest(self.values, index_map, grid.shape, np.nan)
         return Image(resample.linear(self.values, index_map, grid.shape) if values is None else values, grid)
+
+    def onto(self, region: Mask) -> Image:
+        """Copied onto the voxels of a region on any grid, and not measured around it."""
+        return self.resampled_to(region.grid, nearest=True).within(region)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +151,10 @@ class Mask:
     def resampled_to(self, grid: Grid, through: Transform | None = None) -> Mask:
         """The region on another grid, by nearest neighbour. ``through`` leads to that grid's world."""
         return Mask(resample.nearest(self.values, grid.index_map(self.grid, through), grid.shape, False), grid)
+
+    def onto(self, region: Mask) -> Mask:
+        """The part of a region on any grid that lies in this one."""
+        return self.resampled_to(region.grid) & region
 
 
 def _checked(values: Array, grid: Grid, dtype: type) -> Array:

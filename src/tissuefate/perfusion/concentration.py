@@ -103,13 +103,13 @@ def mean_before(series: Series, motion: Motion, time_s: float, notes: Notes) -> 
 
     count = int(np.clip(np.count_nonzero(series.times_s.max(axis=1) <= time_s + 1e-3) - first, 1, 12))
     frames = [values for values in thread_map(in_first_pose, range(first, first + count)) if values is not None]
-    return Image(sum(frames[1:], frames[0]) / len(frames), series.grid)
+    return Image(sum(frames[1:], frames[0].astype(np.float32)) / len(frames), series.grid)
 
 
-def disturbed(image: Image, blending: Image, limit: float) -> Mask:
-    """Where blending across slices changes the value by more than ``limit``: mostly over and under bone."""
+def disturbance(image: Image, blending: Image) -> Image:
+    """By how much blending across slices changes each value: most over and under bone."""
     smooth = np.pad(image.smoothed(1.0, in_plane=True).values, [(1, 1), (0, 0), (0, 0)], mode="edge")
-    return Image(np.abs(np.diff(smooth, 2, axis=0)) * blending.values, image.grid).above(limit)
+    return Image(np.abs(np.diff(smooth, 2, axis=0)) * blending.values, image.grid)
 
 
 def stepped(curves: Curves, tissue: Array, blood: Image, blending: Image) -> Mask:

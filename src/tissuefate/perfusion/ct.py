@@ -5,6 +5,7 @@ import numpy as np
 from ..anatomy.ct_brain import ct_brain, ct_csf, ct_mostly_csf
 from ..anatomy.midline import find_midline
 from ..base.notes import Notes
+from ..base.parallel import together
 from ..base.spelling import named
 from ..image import Image, Mask, Series
 from ..image.regional import regional_mean
@@ -14,7 +15,7 @@ from .concentration import (
     Concentration,
     above_baseline,
     blood_share,
-    disturbed,
+    disturbance,
     mean_before,
     require_brain,
     stepped,
@@ -31,16 +32,23 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     rough = require_brain(given_brain or ct_brain(series.frame(0)))
     motion = estimate_motion(series, rough, notes)
     raw, blending = still_curves(series, motion, (given_brain or rough.dilated(2.0, in_plane=True)) | also, None, notes)
-    arrival = arrival_s(raw, rough.eroded(6.0, in_plane=True) - disturbed(series.frame(0), blending, 10.0))
+    arrival = arrival_s(raw, rough.eroded(6.0, in_plane=True) - disturbance(series.frame(0), blending).above(10.0))
     baseline = mean_before(series, motion, arrival, notes)
-    brain = require_brain(given_brain or ct_brain(baseline))
+    brain, mip, mean, change = together(
+        lambda: require_brain(given_brain or ct_brain(baseline)),
+        lambda: raw.image(raw.highest()),
+        lambda: raw.image(raw.means()),
+        lambda: disturbance(baseline, blending),
+    )
     notes.method("The brain mask was given." if given_brain else "The brain was the soft tissue within the skull.")
     if not given_brain:
         _check_mask(brain, notes)
 
-    curves = raw.within(brain | also)
-    mip, mean = curves.image(curves.highest()), curves.image(curves.means())
-    curves = above_baseline(curves, arrival)
+    curves, midline, csf = together(
+        lambda: above_baseline(raw.cut_down(brain | also), arrival),
+        lambda: find_midline(baseline, brain),
+        lambda: ct_csf(baseline, brain),
+    )
     tissue = tissue_curve(curves)
     blood = blood_share(curves, tissue)
     near_bone = (brain | also) - brain.eroded(max(1.9, series.grid.spacing_mm[1:].max()), in_plane=True)
@@ -48,7 +56,7 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     # The skull may close in just beyond the slab, where no slice shows it until the head moves.
     rim = (brain - brain.eroded(8.0, in_plane=True)) & blending.above(0.08)
     rim.values[1:-1] = False
-    moved = disturbed(baseline, blending, 4.0) | steps | rim
+    moved = change.above(4.0) | steps | rim
     vessels = blood.above(VESSEL) - near_bone - moved
     # Apart from blood, nothing in the brain is this dense unless bone is mixed in.
     dense = baseline.within(brain).smoothed(1.5, in_plane=True).above(np.median(baseline.values_in(brain)[::7]) + 18)
@@ -57,7 +65,7 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     enhancement = curves.image(curves.means())
     noise = np.subtract(*np.quantile(enhancement.values_in(brain)[::7], [0.5, 0.16])) / max(tissue.mean(), 1e-3)
     enhancement = regional_mean(enhancement, brain - doubtful, float(np.clip(_DENSITY_MM[0] * noise, *_DENSITY_MM)))
-    quiet = mean.values - enhancement.values
+    quiet = mean.within(curves.mask).values - enhancement.values
     density = Image(np.where(doubtful.values | np.isnan(quiet), baseline.values, quiet), series.grid)
     return Concentration(
         curves=curves,
@@ -68,16 +76,16 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
         echo_time_s=None,
         baseline=baseline,
         density=density,
-        mip=mip,
+        mip=mip.within(curves.mask),
         brain=brain,
-        csf=ct_csf(baseline, brain),
+        csf=csf,
         fluid=ct_mostly_csf(density, brain),
         vessels=vessels,
         doubtful=doubtful,
         for_artery=brain - near_bone - moved,
         # The sinuses lie against the skull, and are bright enough to bear more.
-        for_vein=brain - near_bone - steps - disturbed(baseline, blending, 40.0),
-        midline=find_midline(baseline, brain),
+        for_vein=brain - near_bone - steps - change.above(40.0),
+        midline=midline,
         motion=motion,
     )
 

@@ -30,6 +30,13 @@ class Curves:
     def within(self, region: Mask) -> Curves:
         return Curves(self.values.take(np.flatnonzero(self.rows(region)), axis=0), self.mask & region, self.times_s)
 
+    def cut_down(self, region: Mask) -> Curves:
+        """``within``, in these curves' own memory, which leaves them of no more use."""
+        rows = np.flatnonzero(self.rows(region))
+        for part in blocks(len(rows), 4096):
+            self.values[part] = self.values.take(rows[part], axis=0)
+        return Curves(self.values[: len(rows)], self.mask & region, self.times_s)
+
     def image(self, per_voxel: Array) -> Image:
         """One number for each curve, put back in its place."""
         values = np.full(self.mask.grid.shape, np.nan, np.float32)

@@ -18,7 +18,7 @@ from .concentration import (
     Concentration,
     above_baseline,
     blood_share,
-    disturbed,
+    disturbance,
     mean_before,
     require_brain,
     stepped,
@@ -65,14 +65,13 @@ def dsc_concentration(
     notes.method("Signal was converted to ΔR2* = -ln(S / S₀) / TE.")
     notes.add("Absolute CBF and CBV from DSC-MRI depend on the artery's voxels. Relative values and times are sounder.")
 
-    curves = above_baseline(raw.within(brain | also), arrival)
+    curves = above_baseline(raw.cut_down(brain | also), arrival)
     tissue, mip, midline = tissue_curve(curves), curves.image(curves.highest()), find_midline(baseline, brain)
     blood = blood_share(curves, tissue)
     typical = float(np.median(baseline.values_in(brain)))
     inner = (brain - baseline.below(0.4 * typical)).eroded(1.01 * series.grid.spacing_mm[1:].max(), in_plane=True)
-    moved = disturbed(baseline, blending, 0.04 * typical) | stepped(curves, tissue, blood, blending).dilated(
-        3.0, in_plane=True
-    )
+    steps = stepped(curves, tissue, blood, blending).dilated(3.0, in_plane=True)
+    moved = disturbance(baseline, blending).above(0.04 * typical) | steps
     # Where the signal sinks into the noise, the top of the curve is cut off.
     saturated = Image(baseline.values * np.exp(-echo_s * mip.values), series.grid).below(0.07 * typical)
     return Concentration(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base.arrays import Array, Bools
 from ..base.notes import Notes, numbered
-from ..base.parallel import thread_map
+from ..base.parallel import read_ahead
 from ..image import Grid, Image, Mask, Series
 from ..image.grid import apply_affine, rigid_matrix
 from ..image.resample import sample
@@ -49,11 +49,11 @@ def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0
         _check_stripping(series.frame(first), series.frame(len(series) - 1), brain, fill, notes)
         # On MRI the brain's edge is strong already.
         fill = fill if np.median(series.frame(first).values_in(brain)) < _HIGHEST_BRAIN_HU else None
-    pyramids = thread_map(lambda number: _pyramid(series.frame(number), fill), range(first, len(series)))
-    levels = [_Landmarks.on(image, brain, count) for image, (_, _, count) in zip(pyramids[0], _LEVELS, strict=True)]
+    pyramids = read_ahead(_pyramid(series.frame(number), fill) for number in range(first, len(series)))
+    levels = [_Landmarks.on(image, brain, count) for image, (_, _, count) in zip(next(pyramids), _LEVELS, strict=True)]
     poses, misfit_mm, start = [np.eye(4)] * (first + 1), [np.inf] * first + [0.0], np.eye(4)
     unfit_mm = max(_UNFIT_MM, *(series.grid.spacing_mm[:2] * (_UNFIT_SLICES, _UNFIT_PIXELS)))
-    for pyramid in pyramids[1:]:
+    for pyramid in pyramids:
         pose = start
         for level, image in zip(levels, pyramid, strict=True):
             pose, misfit = level.align(image, pose)
@@ -160,8 +160,9 @@ class _Landmarks:
         core = inside.eroded(reach_mm, in_plane=True)
         shell = inside.dilated(reach_mm, in_plane=True) - core
         chosen = []
-        for region, part in ((shell, 0.7), (core if core.count else inside, 0.3)):
-            index = np.flatnonzero(region.values)
+        for region, part in ((shell, 0.7), (core, 0.3)):
+            # A mask that fills the image has no shell, and a thin one no core, or no voxel at all on this grid.
+            index = np.flatnonzero(next(one for one in (region, inside, ~inside) if one.count).values)
             strength = steepness.ravel()[index]
             strong = index[strength >= np.quantile(strength, 0.6)]
             chosen.append(np.random.default_rng(0).permutation(strong)[: int(part * count)])
