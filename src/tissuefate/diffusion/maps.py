@@ -6,6 +6,7 @@ import numpy as np
 
 from ..anatomy.midline import Midline, Side, find_midline, side_of
 from ..anatomy.mr_brain import mr_brain
+from ..anatomy.size import check_brain_size
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.spelling import named
@@ -14,10 +15,11 @@ from .adc import HIGHEST_B, PLAUSIBLE_ADC, ROUTINE_B, dwi_at_b_1000, fall_in_adc
 from .brain import adc_brain, adc_head
 from .core import CORE_ADC, CoreSearch
 from .images import DiffusionImages
-from .motion import aligned
 
 # A voxel that is half fluid reads about this. Diseased white matter stays below it.
 CSF_ADC = 1500.0
+# CSF is mixed into voxels this near it, or a slice away. Cortex is up to the second thick.
+_MIXED_MM, _CORTEX_MM = 3.0, 4.0
 _SIDED_ML = 0.5
 # A lesion is always a little wider than its core. More than this, and than half the core, is no mere rim.
 _RIM_ML = 10.0
@@ -60,6 +62,12 @@ class DiffusionMaps:
         return side_of(self.core, self.left) if self.core.volume_ml >= _SIDED_ML else None
 
     @property
+    def mixed_share(self) -> float:
+        """The cortex beside the core that CSF could lift over the threshold, however dead, as a share of the core."""
+        near_csf = self.csf.dilated(max(_MIXED_MM, *self.csf.grid.spacing_mm)) & self.adc.below(CSF_ADC)
+        return ((self.core.dilated(_CORTEX_MM) & near_csf) - self.core).count / max(self.core.count, 1)
+
+    @property
     def core_distance_mm(self) -> Image:
         """From each brain voxel to the core; not measured if there is none."""
         return self.core.distance_mm().within(self.brain)
@@ -85,6 +93,8 @@ def diffusion_maps(
         b_value = images.dwi_b_value
         adc, dwi, t2, unit = _from_map(images.adc.resampled_to(grid), images.dwi, b_value, brain, notes)
     else:
+        from .motion import aligned  # registration is slow to import, and a perfusion run has no use for it
+
         assert images.shells is not None
         shells = aligned(images.shells, notes)
         adc, dwi, t2 = (part.resampled_to(grid) for part in (shells.adc, shells.high, shells.low))
@@ -205,6 +215,7 @@ def _placed(seeds: Mask, brain: Mask) -> Mask:
 
 
 def _check(maps: DiffusionMaps, notes: Notes) -> None:
+    check_brain_size(maps.brain, notes)
     values = maps.adc.values_in(maps.brain)
     median = float(np.median(values))
     if not 650 <= median <= 1200:
