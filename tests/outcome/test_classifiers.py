@@ -67,8 +67,15 @@ def test_youden_finds_the_midpoint_of_two_normal_classes():
     assert (fit.threshold_[1], fit.youden_[1]) == pytest.approx((-1, 0.683), abs=0.08)
 
 
+def test_fewer_rows_than_neighbours_all_count_and_equal_rows_count_alike():
+    values, labels = drawn(60)
+    assert Neighbours().fit(values, labels).risk(values[:3]) == pytest.approx(labels.mean())
+    assert Neighbours(5).fit(values * 0, labels).risk(values[:3]) == pytest.approx(labels.mean())
+
+
 def test_neighbours_equal_an_exact_search():
     values, labels = drawn(6000)
+    values = np.column_stack([values, np.arange(len(values)) % 7, np.arange(len(values)) % 2])
     exact = make_pipeline(StandardScaler(), KNeighborsClassifier(100)).fit(values[500:], labels[500:])
     theirs = exact.predict_proba(values[:500])[:, 1]
     assert Neighbours(merge=False).fit(values[500:], labels[500:]).risk(values[:500]) == pytest.approx(theirs)

@@ -8,6 +8,7 @@ from tissuefate import InputError
 from tissuefate.base.notes import Notes
 from tissuefate.image import Mask
 from tissuefate.lesion.overlap import dice
+from tissuefate.outcome.classifiers import Neighbours
 from tissuefate.outcome.examples import pooled_sample
 from tissuefate.outcome.recipes import RECIPES, choose_recipe
 from tissuefate.outcome.table import Inputs
@@ -33,6 +34,18 @@ def test_nothing_of_a_held_out_person_reaches_their_model(name):
     assert before[:2] == after[:2]
     assert before[2:] != after[2:]
     assert np.mean(scores) > 0.6
+
+
+def test_sharing_inner_models_between_folds_changes_no_model(monkeypatch):
+    recipe, fits, fit = choose_recipe("knn"), [], Neighbours.fit
+    examples, columns = [example(number, recipe) for number in range(6)], inputs_for(recipe).columns
+    monkeypatch.setattr(Neighbours, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    models = cross_validate(examples, recipe, columns, lambda example, model, prediction: model)
+    assert len(fits) == 6 * (1 + 3) - 5
+    for held, model in zip(examples, models, strict=True):
+        alone = fit_group([one for one in examples if one is not held], recipe, columns)
+        assert (model.threshold, model.calibration, model.errors) == (alone.threshold, alone.calibration, alone.errors)
 
 
 def test_the_published_protocol_does_leak():

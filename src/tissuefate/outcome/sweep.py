@@ -4,33 +4,40 @@ Closing and the removal of small pieces commute with thresholding. So they are d
 number of thresholds that each voxel passes.
 """
 
+from functools import reduce
+from itertools import product
+
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..base.arrays import Array
 from ..base.parallel import kernel
 from ..image import Image, Mask
+from ..image.morphology import bounding_box
 
 THRESHOLDS = np.arange(101) / 100
 # On the 2 x 2 x 5 mm voxels of a diffusion scan, these are a 3 x 3 x 3 box and ten voxels.
 CLOSING_MM, SMALLEST_ML = np.array([5.5, 2.0, 2.0]), 0.2
 
 
-def levels(scores: Image, room: Mask, *, cleaned: bool = True) -> Array:
-    """``levels > i`` is ``scores > THRESHOLDS[i]``, closed, kept within ``room``, and without small pieces."""
-    passed = np.zeros(room.grid.shape, np.uint8)
-    passed[room.values] = THRESHOLDS.astype(np.float32).searchsorted(np.nan_to_num(scores.values[room.values]))
+def levels(scores: Image, allowed: Mask, *, cleaned: bool = True) -> Array:
+    """``levels > i`` is ``scores > THRESHOLDS[i]``, closed, kept within ``allowed``, and without small pieces."""
+    passed = np.zeros(allowed.grid.shape, np.uint8)
+    passed[allowed.values] = THRESHOLDS.astype(np.float32).searchsorted(np.nan_to_num(scores.values[allowed.values]))
     if not cleaned:
         return passed
-    reach = np.maximum(np.rint(CLOSING_MM / room.grid.spacing_mm), [0, 1, 1]).astype(int)
-    # Without room beyond the slab, a mask that ends one slice short of its edge would be copied into the last slice.
-    closed = ndimage.grey_closing(np.pad(passed, np.c_[reach, reach]), 2 * reach + 1, mode="constant")
-    closed = closed[tuple(map(slice, reach, reach + passed.shape))] * room.values
-    padded = np.pad(closed, 1)
-    flat, least = padded.ravel(), max(round(SMALLEST_ML / room.grid.voxel_ml), 1)
+    reach = np.maximum(np.rint(CLOSING_MM / allowed.grid.spacing_mm), [0, 1, 1]).astype(int)
+    # Without space beyond the slab, a mask that ends one slice short of its edge would be copied into the last slice.
+    closed = np.pad(passed[box := bounding_box(allowed.values)], 2 * np.c_[reach, reach])
+    # Whole shifted arrays take a tenth of the time of SciPy's grey closing.
+    for extreme, axis in product((np.maximum, np.minimum), range(3)):
+        closed = reduce(extreme, np.moveaxis(sliding_window_view(closed, 2 * reach[axis] + 1, axis), -1, 0))
+    padded = np.ascontiguousarray(np.pad(closed * allowed.values[box], 1))
+    flat, least = padded.ravel(), max(round(SMALLEST_ML / allowed.grid.voxel_ml), 1)
     lit = np.flatnonzero(flat)
     _open_by_area(flat, lit[np.argsort(~flat[lit], kind="stable")], np.array(padded.strides), least)
-    return padded[1:-1, 1:-1, 1:-1]
+    passed[box] = padded[1:-1, 1:-1, 1:-1]
+    return passed
 
 
 def dice_curve(passed: Array, infarct: Mask, seen: Mask) -> Array:

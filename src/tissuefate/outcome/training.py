@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Literal, TypeVar
+from functools import cache, lru_cache, partial
+from itertools import chain, compress
+from math import ceil
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.arrays import Array
 from ..base.errors import InputError
-from ..base.parallel import thread_map
+from ..base.parallel import blocks, cores, thread_map
 from ..stats.folds import folds_by_person
 from .adjustment import fit_adjustment
 from .calibration import Calibration, score_counts, volume_error
@@ -27,39 +29,48 @@ Result = TypeVar("Result")
 LEAST_PEOPLE = 3
 
 
+class _Scored(NamedTuple):
+    """An example with a score for each row, their ``score_counts`` and, if the recipe cuts by it, the Dice curve."""
+
+    example: Example
+    scores: Array
+    counts: Array
+    dice: Array
+
+    @classmethod
+    def of(cls, example: Example, scores: Array, recipe: Recipe) -> "_Scored":
+        table, dice = example.table, np.empty(0)
+        if recipe.cut == "dice":
+            passed = levels(table.image(scores), table.affected, cleaned=recipe.cleaning == "closing")
+            dice = dice_curve(passed, example.infarct, example.seen)
+        return cls(example, scores, score_counts(scores[example.judged], example.labels[example.judged]), dice)
+
+
+_Scorer = Callable[[Example], _Scored]
+
+
 def fit_group(
-    examples: Sequence[Example], recipe: Recipe, columns: Sequence[str], per_hour: ArrayLike = ()
+    examples: Sequence[Example],
+    recipe: Recipe,
+    columns: Sequence[str],
+    per_hour: ArrayLike = (),
+    inner: Callable[[tuple[Example, ...]], _Scorer] | None = None,
 ) -> GroupModel:
     """Fit the classifier on everyone; and covariates, threshold, calibration and interval on inner folds by person.
 
-    ``per_hour`` is that of the ``Inputs``.
+    ``per_hour`` is that of the ``Inputs``. ``inner`` is a ``_fit_inner`` that remembers its fits.
     """
-    if (people := len({example.person for example in examples})) < LEAST_PEOPLE:
-        raise InputError(
-            f"too few patients are left to train on ({people}): a model needs at least {LEAST_PEOPLE}, besides any "
-            "that are held out. Add patients, or merge groups in the `group` column."
-        )
-    model = _fit_classifier(examples, recipe, columns)
-    model.facts.update(scans=len(examples), people=people)
+    model, fit_inner = _untuned(examples, recipe, columns), inner or partial(_fit_inner, recipe, columns)
     if not recipe.inner_folds:
-        is_swept = recipe.cut == "dice"
-        return _tuned(model, [(e, model.classifier.risk(e.table.values)) for e in examples]) if is_swept else model
-    folds = folds_by_person([example.person for example in examples], max(recipe.inner_folds, 2), recipe.seed + 1)
+        return _tuned(model, [_score(model, example) for example in examples]) if recipe.cut == "dice" else model
+    folds = _inner_folds(examples, max(recipe.inner_folds, 2), recipe)
 
-    def inner(fold: int) -> list[tuple[Example, Array]]:
+    def held_out(fold: int) -> list[_Scored]:
         rest, held = _parted(examples, folds == fold)
-        try:
-            classifier = _fit_classifier(rest, recipe, columns).classifier
-        except InputError as error:
-            raise InputError(f"with an inner fold held out to tune on, {error}") from error
-        return [(example, classifier.risk(example.table.values)) for example in held]
+        return list(map(fit_inner(rest), held))
 
-    scored = [pair for pairs in thread_map(inner, range(folds.max() + 1)) for pair in pairs]
-    return (
-        _adjusted(model, scored, np.asarray(per_hour))
-        if recipe.covariates
-        else _calibrated(_tuned(model, scored), scored)
-    )
+    scored = list(chain(*thread_map(held_out, range(folds.max() + 1))))
+    return _adjusted(model, scored, np.asarray(per_hour)) if recipe.covariates else _tuned(model, scored)
 
 
 def cross_validate(
@@ -78,89 +89,104 @@ def cross_validate(
     """
     if isinstance(folds, Mapping):
         fold_of = np.unique([folds[example.id] for example in examples], return_inverse=True)[1]
-    else:
+    elif folds:
         fold_of = folds_by_person([example.person for example in examples], folds, recipe.seed)
+    else:
+        # Inner folds are dealt in this order. Whichever of two neighbours in it is held out, the other takes the
+        # same place, so one inner model is fitted to the same people, who include neither. It is then fitted once.
+        fold_of = _inner_folds(examples, None, recipe)
+    splits, results = [_parted(examples, fold_of == fold) for fold in range(fold_of.max() + 1)], dict[Example, Result]()
 
-    def nested(fold: int) -> list[tuple[Example, Result]]:
-        rest, held = _parted(examples, fold_of == fold)
-        model = fit_group(rest, recipe, columns, per_hour)
-        return [(example, judge(example, model, model.predict(example.table, example.seen))) for example in held]
+    def nested(run: slice) -> None:
+        inner = lru_cache(2 * recipe.inner_folds)(partial(_fit_inner, recipe, columns))
+        for rest, held in splits[run]:
+            model = fit_group(rest, recipe, columns, per_hour, inner)
+            results.update({one: judge(one, model, model.predict(one.table, one.seen)) for one in held})
 
-    def untuned(fold: int) -> list[tuple[Example, GroupModel, Array]]:
-        rest, held = _parted(examples, fold_of == fold)
-        model = replace(fit_group(rest, replace(recipe, inner_folds=0, cut="half"), columns), recipe=recipe)
-        return [(example, model, model.classifier.risk(example.table.values)) for example in held]
+    def untuned(split: tuple[Sequence[Example], Sequence[Example]]) -> list[tuple[GroupModel, _Scored]]:
+        model = _untuned(split[0], recipe, columns)
+        return [(model, _score(model, example)) for example in split[1]]
 
     if protocol == "nested":
-        results = dict(pair for pairs in thread_map(nested, range(fold_of.max() + 1)) for pair in pairs)
-        return [results[example] for example in examples]
-    maps, results = [one for some in thread_map(untuned, range(fold_of.max() + 1)) for one in some], {}
-    curves = {example: _curve(example, scores, recipe) for example, _, scores in maps}
-    for example, model, scores in maps:
-        others = [(other, theirs) for other, _, theirs in maps if other.person != example.person]
-        if recipe.cut == "dice":
-            model = replace(model, threshold=float(THRESHOLDS[best_threshold([curves[one] for one, _ in others])]))
-        model = _calibrated(model, others)
-        results[example] = judge(example, model, model.from_scores(scores, example.table, example.seen))
+        thread_map(nested, blocks(len(splits), ceil(len(splits) / cores())))
+    else:
+        maps = list(chain(*thread_map(untuned, splits)))
+        for model, (example, scores, _, _) in maps:
+            model = _tuned(model, [other for _, other in maps if other.example.person != example.person])
+            results[example] = judge(example, model, model.from_scores(scores, example.table, example.seen))
     return [results[example] for example in examples]
 
 
-def _parted(examples: Sequence[Example], is_held: Array) -> tuple[list[Example], list[Example]]:
+def _inner_folds(examples: Sequence[Example], folds: int | None, recipe: Recipe) -> Array:
+    return folds_by_person([example.person for example in examples], folds, recipe.seed + 1)
+
+
+def _parted(examples: Sequence[Example], is_held: Array) -> tuple[tuple[Example, ...], list[Example]]:
     """Those to train on, and those held out. A person who was scanned in two centres is never on both sides."""
     people = {example.person for example in compress(examples, is_held)}
-    return [example for example in examples if example.person not in people], list(compress(examples, is_held))
+    return tuple(example for example in examples if example.person not in people), list(compress(examples, is_held))
 
 
-def _fit_classifier(examples: Sequence[Example], recipe: Recipe, columns: Sequence[str]) -> GroupModel:
+def _untuned(
+    examples: Sequence[Example], recipe: Recipe, columns: Sequence[str], least: int = LEAST_PEOPLE
+) -> GroupModel:
+    if (people := len({example.person for example in examples})) < least:
+        raise InputError(
+            f"too few patients are left to train on ({people}): a model needs at least {least}, besides any "
+            "that are held out. Add patients, or merge groups in the `group` column."
+        )
     sample = pooled_sample(examples, recipe)
     classifier = recipe.unfitted(columns).fit(sample.values, sample.labels, sample.weights)
-    return GroupModel(recipe, classifier, facts=sample.facts)
+    return GroupModel(recipe, classifier, facts=sample.facts | {"scans": len(examples), "people": people})
 
 
-def _curve(example: Example, scores: Array, recipe: Recipe) -> Array:
-    passed = levels(example.table.image(scores), example.table.affected, cleaned=recipe.cleaning == "closing")
-    return dice_curve(passed, example.infarct, example.seen)
+def _fit_inner(recipe: Recipe, columns: Sequence[str], examples: Sequence[Example]) -> _Scorer:
+    try:
+        return cache(partial(_score, _untuned(examples, recipe, columns, least=1)))
+    except InputError as error:
+        raise InputError(f"with an inner fold held out to tune on, {error}") from error
 
 
-def _tuned(model: GroupModel, scored: Sequence[tuple[Example, Array]]) -> GroupModel:
-    if model.recipe.cut != "dice":
-        return model
-    best = best_threshold([_curve(example, scores, model.recipe) for example, scores in scored])
-    return replace(model, threshold=float(THRESHOLDS[best]))
+def _score(model: GroupModel, example: Example) -> _Scored:
+    return _Scored.of(example, model.classifier.risk(example.table.values), model.recipe)
 
 
-def _adjusted(model: GroupModel, scored: Sequence[tuple[Example, Array]], per_hour: Array) -> GroupModel:
-    """Tuned and calibrated, with the effects of covariates. Its facts gain the training scans' mean growth rate."""
-    counts = np.array([score_counts(scores[e.judged], e.labels[e.judged]) for e, scores in scored])
-    values, people = np.array([e.table.covariates for e, _ in scored]), [e.person for e, _ in scored]
+def _adjusted(model: GroupModel, scored: Sequence[_Scored], per_hour: Array) -> GroupModel:
+    """``_tuned``, with the effects of covariates. Its facts gain the training scans' mean growth rate."""
+    counts, tables = np.array([one.counts for one in scored]), [one.example.table for one in scored]
+    values, people = np.array([table.covariates for table in tables]), [one.example.person for one in scored]
     if fitted := fit_adjustment(counts, values, people, per_hour > 0):
-        model = replace(model, adjustment=fitted[0])
-        scored = [(e, fitted[1][e.person](scores, e.table.covariates)) for e, scores in scored]
-    model = _calibrated(_tuned(model, scored), scored)
+        model, without = replace(model, adjustment=fitted[0]), fitted[1]
+        scored = [
+            _Scored.of(e, without[e.person](scores, e.table.covariates), model.recipe) for e, scores, *_ in scored
+        ]
+    model = _tuned(model, scored)
     growths = (
-        growth_of(model, total / voxels.clip(1), voxels * e.table.grid.voxel_ml, e.table.covariates, per_hour)
-        for (voxels, _, total), (e, _) in zip(counts, scored, strict=True)
+        growth_of(model, total / voxels.clip(1), voxels * table.grid.voxel_ml, table.covariates, per_hour)
+        for (voxels, _, total), table in zip(counts, tables, strict=True)
     )
     if rates := [growth.rate for growth in growths if growth]:
         model.facts.update({name: float(np.mean([rate[name] for rate in rates])) for name in rates[0]})
     return model
 
 
-def _calibrated(model: GroupModel, scored: Sequence[tuple[Example, Array]]) -> GroupModel:
-    """With the calibration and the errors of these held-out scores."""
-    if not model.recipe.inner_folds:
+def _tuned(model: GroupModel, scored: Sequence[_Scored]) -> GroupModel:
+    """With the threshold of these scores and, if they are of held-out people, their calibration and errors."""
+    recipe = model.recipe
+    if recipe.cut == "dice":
+        model = replace(model, threshold=float(THRESHOLDS[best_threshold([one.dice for one in scored])]))
+    if not recipe.inner_folds:
         return model
-    counts: dict[str, Array] = defaultdict(lambda: score_counts(np.empty(0), np.empty(0, bool)))
-    if model.recipe.calibrated:
-        for example, scores in scored:
-            counts[example.person] += score_counts(scores[example.judged], example.labels[example.judged])
-    everyone, errors = sum(counts.values(), counts[""] * 0), defaultdict[str, float](float)
-    for example, scores in scored:
-        if model.recipe.calibrated:
+    errors = defaultdict[str, float](float)
+    for example, scores, _, _ in scored:
+        if recipe.calibrated:
             # An error counts as held out only if the calibration didn't see that person either.
-            probabilities = Calibration.fit(everyone - counts[example.person])(scores[example.judged])
-            expected_ml = float(probabilities.sum()) * example.table.grid.voxel_ml
+            others = Calibration.fit(np.sum([o.counts for o in scored if o.example.person != example.person], axis=0))
+            expected_ml = float(others(scores[example.judged]).sum()) * example.table.grid.voxel_ml
         else:
             expected_ml = model.from_scores(scores, example.table, example.seen).expected_ml
         errors[example.person] = max(errors[example.person], volume_error(expected_ml, example.infarct.volume_ml))
-    return replace(model, calibration=Calibration.fit(everyone), errors=tuple(sorted(errors.values())))
+    calibration = (
+        Calibration.fit(np.sum([one.counts for one in scored], axis=0)) if recipe.calibrated else Calibration()
+    )
+    return replace(model, calibration=calibration, errors=tuple(sorted(errors.values())))

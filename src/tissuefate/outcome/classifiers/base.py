@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ...base.arrays import Array, Bools
 from ...base.errors import InputError
+from ...base.parallel import blocks
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -93,10 +94,17 @@ class UserEstimator(Classifier):
 def standard_scale(values: Array) -> tuple[Array, Array]:
     """Each column's mean and standard deviation; 1 for a column that doesn't vary."""
     mean, spread = np.empty((2, values.shape[1]))
-    for at, column in enumerate(values.T):
-        exact = column.astype(float)
-        mean[at], spread[at] = exact.mean(), exact.std() if np.ptp(exact) else 1.0
+    for at, column in enumerate(transposed(values)):
+        mean[at], spread[at] = column.mean(dtype=float), column.std(dtype=float) if np.ptp(column) else 1.0
     return mean, spread
+
+
+def transposed(values: Array) -> Array:
+    """A copy with each column in one piece. Made block by block, it reads the table once and not for each column."""
+    columns = np.empty(values.shape[::-1], values.dtype)
+    for rows in blocks(len(values), 2048):
+        columns[:, rows] = values[rows].T
+    return columns
 
 
 def _finite(X: ArrayLike) -> Array:

@@ -7,10 +7,12 @@ import numpy as np
 
 from ...base.arrays import Array, Bools
 from ...base.parallel import kernel
+from .base import transposed
 from .trees import Trees
 
 _BINS = 128
 _ROWS_FOR_A_TREE = 50_000
+_BLOCK = 4096
 
 
 class Forest(Trees):
@@ -29,13 +31,10 @@ class Forest(Trees):
         roots, nodes, ends, size = [], 1, 0, min(count, _ROWS_FOR_A_TREE)
         for _ in range(self.trees):
             drawn = rng.integers(count, size=size) if shares is None else shares[:-1].searchsorted(rng.random(size))
-            times = np.bincount(drawn, minlength=count)
-            rows = np.flatnonzero(times)
+            rows, times = np.unique(drawn.astype(np.uint32), return_counts=True)
             # One addition then counts a row and its label: draws in the low half, and class 1 in the high.
-            counts = times[rows] * (1 + (labels[rows].astype(np.int64) << 32))
-            root, *tree = _grow(
-                bins, rows.astype(np.uint32), counts, lows, highs, gains, nodes, ends, int(rng.integers(2**32))
-            )
+            counts = times * (1 + (labels[rows].astype(np.int64) << 32))
+            root, *tree = _grow(bins, rows, counts, lows, highs, gains, nodes, ends, int(rng.integers(2**32)))
             roots.append(root)
             parts.append(tuple(tree))
             nodes, ends = nodes + len(tree[0]), ends + len(tree[3])
@@ -49,12 +48,25 @@ class Forest(Trees):
 def _binned(values: Array) -> tuple[Array, Array, Array]:
     """Each value's quantile bin (column, row), and the least and greatest value in each bin (column, bin)."""
     bins, (lows, highs) = np.empty(values.shape[::-1], np.uint8), np.zeros((2, values.shape[1], _BINS))
-    for at, column in enumerate(values.T):
+    for at, column in enumerate(transposed(values)):
         ordered = np.sort(column)
         tops = np.unique(ordered[np.linspace(0, len(ordered) - 1, _BINS).astype(int)])
-        bins[at], highs[at, : len(tops)] = tops.searchsorted(column), tops
+        highs[at, : len(tops)] = tops
+        _place(column, tops, bins[at])
         lows[at, 1 : len(tops)] = ordered[ordered.searchsorted(tops[:-1], "right")]
     return bins, lows, highs
+
+
+@kernel
+def _place(values: Array, tops: Array, bins: Array) -> None:
+    """``tops.searchsorted(values)``. Counting takes no branch, and is several times faster."""
+    for start in range(0, len(values), _BLOCK):
+        block, counts = values[start : start + _BLOCK], np.zeros(_BLOCK, np.uint8)
+        for top in tops:
+            for row in range(len(block)):
+                counts[row] += block[row] > top
+        for row in range(len(block)):
+            bins[start + row] = counts[row]
 
 
 @kernel
@@ -74,14 +86,15 @@ def _grow(
     column, split, leaves = np.empty(size, np.int32), np.empty(size), np.empty(size)
     # The last link is the root.
     links, histogram = np.empty(2 * size + 1, np.int32), np.zeros(_BINS, np.int64)
-    stack, order = np.empty((size + 1, 4), np.int64), np.arange(columns)
+    stack, order = np.zeros((size + 1, 5), np.int64), np.arange(columns)
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, size, counts.sum(), 2 * size
     top, nodes, ends, tries, state = 1, 0, 0, int(np.sqrt(columns)), seed
     while top > 0:
         top -= 1
         start, stop, total, link = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3]
         own_rows, own_counts = rows[start:stop], counts[start:stop]
-        every, dead = total & low_half, total >> 32
+        # A column that is constant in a node is so in all below it. There is a bit for each of the first 63.
+        every, dead, constant = total & low_half, total >> 32, stack[top, 4]
         best, best_column, best_bin, next_bin, best_left = -1.0, -1, 0, 0, 0
         for tried in range(columns if 0 < dead < every else 0):
             if tried >= tries and best_column >= 0:
@@ -89,13 +102,15 @@ def _grow(
             state = (state * 1664525 + 1013904223) & low_half
             other = tried + (state * (columns - tried) >> 32)
             order[tried], order[other] = order[other], order[tried]
-            binned, first, last = bins[order[tried]], _BINS, 0
+            binned, first, last, bit = bins[order[tried]], _BINS, 0, 1 << order[tried] if order[tried] < 63 else 0
+            if constant & bit:
+                continue
             for at in range(len(own_rows)):
                 value = binned[own_rows[at]]
                 histogram[value] += own_counts[at]
                 first, last = min(first, int(value)), max(last, int(value))
             left, below = histogram[first], first
-            histogram[first] = 0
+            histogram[first], constant = 0, constant | bit * (first == last)
             for above in range(first + 1, last + 1):
                 if histogram[above] == 0:
                     continue
@@ -119,14 +134,9 @@ def _grow(
         gains[best_column] += best / every
         column[nodes], links[link] = best_column, node_0 + nodes
         split[nodes] = (highs[best_column, best_bin] + lows[best_column, next_bin]) / 2
-        stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = start, start + middle, best_left, 2 * nodes
-        top += 1
-        stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = (
-            start + middle,
-            stop,
-            total - best_left,
-            2 * nodes + 1,
-        )
-        top, nodes = top + 1, nodes + 1
+        for side, part in enumerate(((start, start + middle, best_left), (start + middle, stop, total - best_left))):
+            stack[top, 0], stack[top, 1], stack[top, 2] = part
+            stack[top, 3], stack[top, 4], top = 2 * nodes + side, constant, top + 1
+        nodes += 1
     children = links[: 2 * nodes].copy().reshape(nodes, 2)
     return links[2 * size], column[:nodes].copy(), split[:nodes].copy(), children, leaves[:ends].copy()

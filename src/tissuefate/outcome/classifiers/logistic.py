@@ -15,6 +15,7 @@ from .base import Classifier, standard_scale
 _LEAST_RIDGE = 1e-6
 # A standard error of 10 in the log odds for each SD of a feature: the data then set no bound on its coefficient.
 _LEAST_INFORMATION = 1 / 10**2
+_WARM_UP_ROWS = 20_000
 
 
 class Logistic(Classifier):
@@ -30,14 +31,19 @@ class Logistic(Classifier):
 
     def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
         mean, spread = standard_scale(values)
-        scaled = (values - mean) / spread
+        scaled = values - mean
+        scaled /= spread
         if not self.ridge and np.linalg.matrix_rank(scaled.T @ scaled, rtol=1e-10) < len(mean):
             raise InputError(
                 "a feature is constant or follows from the others, so the logistic model has no single fit. "
                 f"Check the maps, or choose other {named.features} in `train` or `evaluate`."
             )
-        fit = LogisticRegression(C=1 / (self.ridge or _LEAST_RIDGE), solver="newton-cholesky", tol=1e-9)
-        fit.fit(scaled, labels, weights)
+        fit = LogisticRegression(solver="newton-cholesky", tol=1e-9, warm_start=True)
+        # Most steps are taken on a few rows, which leaves two or three for them all. Only a ridge keeps that start finite.
+        if self.ridge and (step := len(values) // _WARM_UP_ROWS) > 1 and 0 < labels[::step].mean() < 1:
+            fit.set_params(C=step / self.ridge)
+            fit.fit(scaled[::step], labels[::step], None if weights is None else weights[::step])
+        fit.set_params(C=1 / (self.ridge or _LEAST_RIDGE)).fit(scaled, labels, weights)
         if not self.ridge and _least_information(scaled, fit.decision_function(scaled), weights) < _LEAST_INFORMATION:
             raise InputError(
                 "the features separate infarct from other tissue perfectly, so the logistic model has no finite "

@@ -10,7 +10,15 @@ from .base import Classifier, standard_scale
 
 _CLUSTERS_IN_REACH = 8
 _WIDEST_SD = 0.5
-_BUCKET = 16
+# Distances to a leaf's clusters are taken side by side, so large leaves cost less than more branches.
+_LEAF = 256
+# Loops run on to a multiple of this, since their last few steps would otherwise be taken one by one.
+_LANES = 16
+# A column with few values, such as age or the region, is split first. Within a leaf it is then one number.
+_FEW_VALUES, _SAMPLED_ROWS, _PRIORITY = 100, 2000, 100.0
+# Averaging equal values in single precision parts them by less than this.
+_ROUNDING_SD = 1e-5
+_INFINITE = int(np.float32(np.inf).view(np.int32))
 
 
 class Neighbours(Classifier):
@@ -32,7 +40,7 @@ class Neighbours(Classifier):
         self.mean_, self.spread_ = standard_scale(values)
         points = self._standardised(values)
         most = max(self.neighbours // _CLUSTERS_IN_REACH, 1) if self.merge else 1
-        order, spans, first_child, _, _ = _kd_tree(points, most, _WIDEST_SD)
+        order, spans, first_child, _, _ = _kd_tree(points, most, _WIDEST_SD, np.ones(points.shape[1]))
         starts = np.sort(spans[first_child < 0, 0])
         weights = np.ones(len(points)) if weights is None else weights[order] / weights.mean()
         self.sizes_ = np.add.reduceat(weights, starts)
@@ -42,8 +50,15 @@ class Neighbours(Classifier):
 
     def _index(self) -> None:
         centres = self.centres_.copy()
-        order, *tree = _kd_tree(centres, _BUCKET, np.inf)
-        self._tree = (centres, self.sizes_[order], self.shares_[order], *tree)
+        sampled = centres[:: max(len(centres) // _SAMPLED_ROWS, 1)].round(3)
+        priority = np.array([_PRIORITY if len(np.unique(column)) <= _FEW_VALUES else 1.0 for column in sampled.T])
+        order, *tree = _kd_tree(centres, _LEAF, np.inf, priority)
+        self._tree = (
+            np.pad(centres, ((0, _LANES), (0, 0))).T.copy(),
+            self.sizes_[order].astype(np.float32),
+            self.shares_[order],
+            *map(np.copy, tree),
+        )
 
     def _risk(self, values: Array) -> Array:
         return np.clip(_search(self._standardised(values), float(self.neighbours), *self._tree), 0, 1)
@@ -60,41 +75,47 @@ class Neighbours(Classifier):
 
 
 @kernel
-def _kd_tree(points: Array, most: int, widest: float) -> tuple[Array, Array, Array, Array, Array]:
-    """Sort ``points`` in place by halving each box across its longest side, until all are few and narrow.
+def _kd_tree(points: Array, most: int, widest: float, priority: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """Sort ``points`` in place by halving each box across its longest side times ``priority``, until all are small.
 
     Gives their old places, and for each node its span of points, its first child (-1 for a leaf) and its box.
     """
     count, columns = points.shape
-    order = np.arange(count)
+    order, stack = np.arange(count), np.zeros(count + 1, np.int32)
     spans, first_child = np.empty((2 * count, 2), np.int32), np.empty(2 * count, np.int32)
     # Pages that are never written cost nothing, so there is room for the worst case.
     lows, highs = np.empty((2 * count, columns), np.float32), np.empty((2 * count, columns), np.float32)
     spans[0, 0], spans[0, 1] = 0, count
-    node, nodes = 0, 1
-    while node < nodes:
-        start, stop = spans[node]
-        low, high = lows[node], highs[node]
-        low[:], high[:] = points[start], points[start]
-        for row in range(start + 1, stop):
+    top, nodes = 1, 1
+    while top > 0:
+        top -= 1
+        node = stack[top]
+        start, stop, low, high = spans[node, 0], spans[node, 1], lows[node], highs[node]
+        own, axis, longest, first_child[node] = points[start:stop], 0, -1.0, -1
+        for at in range(columns):
+            low[at] = high[at] = own[0, at]
+        for row in range(1, len(own)):
             for at in range(columns):
-                low[at], high[at] = min(low[at], points[row, at]), max(high[at], points[row, at])
-        axis = np.argmax(high - low)
-        first_child[node] = -1
-        if high[axis] - low[axis] > (0.0 if stop - start > most else widest):
+                value = own[row, at]
+                low[at], high[at] = value if value < low[at] else low[at], value if value > high[at] else high[at]
+        for at in range(columns):
+            side = (high[at] - low[at]) * priority[at]
+            if side > longest:
+                axis, longest = at, side
+        if longest > (0.0 if len(own) > most else widest):
             cut, middle = np.float32(0.5) * (low[axis] + high[axis]), start
             for row in range(start, stop):
                 if points[row, axis] <= cut and points[row, axis] < high[axis]:
-                    for at in range(columns):
-                        points[row, at], points[middle, at] = points[middle, at], points[row, at]
+                    one, other = points[row], points[middle]
+                    for at in range(columns if row > middle else 0):
+                        one[at], other[at] = other[at], one[at]
                     order[row], order[middle] = order[middle], order[row]
                     middle += 1
             if start < middle < stop:
-                first_child[node] = nodes
+                first_child[node], stack[top], stack[top + 1] = nodes, nodes + 1, nodes
                 spans[nodes, 0], spans[nodes, 1], spans[nodes + 1, 0], spans[nodes + 1, 1] = start, middle, middle, stop
-                nodes += 2
-        node += 1
-    return order, spans[:nodes].copy(), first_child[:nodes].copy(), lows[:nodes].copy(), highs[:nodes].copy()
+                top, nodes = top + 2, nodes + 2
+    return order, spans[:nodes], first_child[:nodes], lows[:nodes], highs[:nodes]
 
 
 @kernel
@@ -109,52 +130,89 @@ def _search(
     lows: Array,
     highs: Array,
 ) -> Array:
-    risk, columns = np.empty(len(queries)), queries.shape[1]
-    found, distances = np.empty(len(centres) + 1, np.int64), np.empty(len(centres) + 1, np.float32)
-    stack, gaps = np.empty(len(spans) + 1, np.int64), np.empty(len(spans) + 1, np.float32)
-    zero = np.float32(0)
+    """Each query's risk. ``centres`` is (column, cluster), and every distance is squared."""
+    risk, (columns, count), zero = np.empty(len(queries)), centres.shape, np.float32(0)
+    found, in_leaf = np.empty(count, np.uint32), np.empty(count, np.float32)
+    distances, weights = np.empty(count, np.float32), np.empty(count, np.float32)
+    stack, gaps = np.empty(len(spans) + 1, np.uint32), np.empty(len(spans) + 1, np.float32)
+    # Numbers that aren't negative are in the same order as their bits.
+    bits = distances.view(np.int32)
     for row in range(len(queries)):
-        query = queries[row]
-        kept, held, reach, top = 0, 0.0, np.float32(np.inf), 1
+        kept, checked, reach, top = 0, 0, np.float32(np.inf), 1
         stack[0], gaps[0] = 0, 0
         while top > 0:
             top -= 1
-            if gaps[top] >= reach:
-                continue
             node = stack[top]
-            child = first_child[node]
-            if child >= 0:
-                first, second = zero, zero
+            if gaps[top] < reach and first_child[node] >= 0:
+                one, other, first, second = np.uint32(first_child[node]), np.uint32(first_child[node] + 1), zero, zero
                 for at in range(columns):
-                    first += max(lows[child, at] - query[at], query[at] - highs[child, at], zero) ** 2
-                    second += max(lows[child + 1, at] - query[at], query[at] - highs[child + 1, at], zero) ** 2
-                nearer = int(second < first)
-                stack[top], gaps[top] = child + 1 - nearer, max(first, second)
-                stack[top + 1], gaps[top + 1] = child + nearer, min(first, second)
+                    first += _outside(queries[row, at], lows[one, at], highs[one, at]) ** 2
+                    second += _outside(queries[row, at], lows[other, at], highs[other, at]) ** 2
+                stack[top], stack[top + 1] = (one, other) if second < first else (other, one)
+                gaps[top], gaps[top + 1] = max(first, second), min(first, second)
                 top += 2
-                continue
-            for cluster in range(spans[node, 0], spans[node, 1]):
-                distance = zero
-                for at in range(columns):
-                    distance += (centres[np.uint64(cluster), at] - query[at]) ** 2
-                if distance >= reach:
-                    continue
-                place = kept
-                while place > 0:
-                    if distances[place - 1] <= distance:
-                        break
-                    found[place], distances[place] = found[place - 1], distances[place - 1]
-                    place -= 1
-                found[place], distances[place] = cluster, distance
-                kept, held = kept + 1, held + sizes[cluster]
-                while held - sizes[found[kept - 1]] >= wanted:
-                    kept, held = kept - 1, held - sizes[found[kept - 1]]
-                if held >= wanted:
-                    reach = distances[kept - 1]
+            elif gaps[top] < reach:
+                start, size, common, before = np.uint64(spans[node, 0]), spans[node, 1] - spans[node, 0], zero, kept
+                for at in range(_rounded_up(size)):
+                    in_leaf[at] = 0
+                for column in range(columns):
+                    value = queries[row, column]
+                    if highs[node, column] - lows[node, column] < _ROUNDING_SD:
+                        common += (lows[node, column] - value) ** 2
+                        continue
+                    for at in range(_rounded_up(size)):
+                        in_leaf[at] += (centres[column, start + at] - value) ** 2
+                for at in range(size):
+                    found[np.uint64(kept)] = at
+                    kept += in_leaf[at] + common < reach
+                for at in range(np.uint64(before), np.uint64(kept)):
+                    distances[at], found[at] = in_leaf[found[at]] + common, start + found[at]
+                    weights[at] = sizes[found[at]]
+            # The reach is narrowed roughly whenever the candidates have doubled, and exactly at the end.
+            if kept > 2 * checked or not top:
+                limit, before, kept = _limit(bits, weights, kept, wanted, 5 if top else 32), kept, 0
+                for at in range(before):
+                    place, is_within = np.uint64(kept), bits[at] <= limit
+                    found[place], bits[place], weights[place] = found[at], bits[at], weights[at]
+                    kept += is_within
+                bits[kept] = limit
+                reach, checked = distances[kept], kept
+        held, dead, at_edge, dead_at_edge = 0.0, 0.0, 0.0, 0.0
+        for at in range(kept):
+            within, edge = weights[at] * (distances[at] < reach), weights[at] * (distances[at] == reach)
+            held, dead = held + within, dead + within * shares[found[at]]
+            at_edge, dead_at_edge = at_edge + edge, dead_at_edge + edge * shares[found[at]]
         # Only part of the furthest cluster is within reach.
-        dead, left = 0.0, wanted
-        for rank in range(kept):
-            dead += min(sizes[found[rank]], left) * shares[found[rank]]
-            left -= sizes[found[rank]]
-        risk[row] = dead / min(held, wanted)
+        risk[row] = (dead + (wanted - held) * (dead_at_edge / at_edge)) / wanted if at_edge else dead / held
     return risk
+
+
+@kernel
+def _outside(value: float, low: float, high: float) -> float:
+    gap = low - value if low - value > value - high else value - high
+    return gap if gap > 0 else np.float32(0)
+
+
+@kernel
+def _rounded_up(count: int) -> np.uint64:
+    return np.uint64((count + _LANES - 1) & -_LANES)
+
+
+@kernel
+def _limit(bits: Array, weights: Array, count: int, wanted: float, steps: int) -> int:
+    """The least distance within which the weights make up ``wanted``, by bisection from above; or else infinity."""
+    for at in range(count, count + _LANES):
+        bits[at], weights[at] = bits[0], 0
+    low, high, held = np.int32(_INFINITE), np.int32(0), np.float32(0)
+    for at in range(_rounded_up(count)):
+        low, high, held = min(low, bits[at]), max(high, bits[at]), held + weights[at]
+    if held < wanted:
+        return _INFINITE
+    for _ in range(steps):
+        if low == high:
+            break
+        middle, held = np.int32((low + high) // 2), np.float32(0)
+        for at in range(_rounded_up(count)):
+            held += weights[at] if bits[at] <= middle else np.float32(0)
+        low, high = (np.int32(middle + 1), high) if held < wanted else (low, middle)
+    return high

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from ...base.arrays import Array, Bools
 from ...base.parallel import kernel
-from .base import Classifier
+from .base import Classifier, transposed
 
 _SETTINGS: dict[str, Any] = {
     "objective": "binary",
@@ -28,7 +28,6 @@ _SETTINGS: dict[str, Any] = {
     "deterministic": True,
     "force_col_wise": True,
 }
-_BLOCK = 512
 
 
 class Trees(Classifier):
@@ -44,7 +43,7 @@ class Trees(Classifier):
     }
 
     def _sum(self, values: Array) -> Array:
-        return _walk(values, self.roots_, self.column_, self.split_, self.children_, self.leaves_)
+        return _walk(transposed(values), self.roots_, self.column_, self.split_, self.children_, self.leaves_)
 
     def _is_sound(self) -> bool:
         nodes, links = len(self.column_), np.append(self.children_, self.roots_)
@@ -99,23 +98,28 @@ class Boosted(Trees):
 
 @kernel
 def _walk(values: Array, roots: Array, column: Array, split: Array, children: Array, leaves: Array) -> Array:
-    total, rows, nodes = np.zeros(len(values)), np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int32)
-    for start in range(0, len(values), _BLOCK):
-        block = values[start : start + _BLOCK]
-        for root in roots:
-            walking = len(block) if root >= 0 else 0
-            for row in range(len(block)):
-                rows[row], nodes[row] = row, root
-            # A block of rows goes down level by level, so that no step waits for the last or guesses a branch.
-            while walking > 0:
-                kept = 0
-                for place in range(walking):
-                    voxel = rows[place]
-                    at = np.uint32(nodes[voxel])
-                    node = children[at, np.uint32(block[voxel, np.uint32(column[at])] > split[at])]
-                    nodes[voxel], rows[np.uint32(kept)] = node, voxel
-                    kept += node >= 0
-                walking = kept
-            for row in range(len(block)):
-                total[start + row] += leaves[np.uint32(~nodes[row])]
+    """The sum of each row's leaves, from ``values`` (column, row). A node parts all of its rows without a branch."""
+    count = values.shape[1]
+    total, rows, stack = np.zeros(count), np.empty((2, count), np.uint32), np.empty((count + 2, 4), np.int64)
+    for root in roots:
+        for row in range(count):
+            rows[0, row] = row
+        stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3], top = root, 0, count, 0, 1
+        while top > 0:
+            top -= 1
+            node, start, stop, here = stack[top, 0], stack[top, 1], stack[top, 2], np.uint64(stack[top, 3])
+            if node < 0:
+                leaf = leaves[~node]
+                for at in range(np.uint64(start), np.uint64(stop if leaf else start)):
+                    total[rows[here, at]] += leaf
+                continue
+            asked, cut, there, low, high = np.uint32(column[node]), split[node], np.uint64(here == 0), start, stop - 1
+            for at in range(np.uint64(start), np.uint64(stop)):
+                voxel = rows[here, at]
+                is_above = values[asked, voxel] > cut
+                rows[there, np.uint64(low)] = rows[there, np.uint64(high)] = voxel
+                low, high = low + 1 - is_above, high - is_above
+            for child, first, last in ((children[node, 1], low, stop), (children[node, 0], start, low)):
+                stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = child, first, last, there
+                top += first < last
     return total
