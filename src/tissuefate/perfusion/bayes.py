@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..base.arrays import Array
 from .dictionary import basis_of, unit
 from .fitting import Fit, Layout, Problem, by_block
-from .posterior import Atoms, Posterior
+from .posterior import Posterior, best_matches, merged
 from .residues import Residues, residues_for
 
 # No model fits better than this share of a curve's height, if only because the dictionary is a grid.
@@ -93,17 +93,13 @@ def _with_noise(curves: Array, basis: Array, models: Array, residues: Residues, 
     outside /= spare_outside
     clearest = np.sqrt(np.quantile(outside / (energy + 1e-30), _CLEAREST))
     alike = np.hypot(_MERGED_SD * clearest, misfit) if residues.fineness == 1 else 0
-    atoms = Atoms.merging(models, residues.prior, alike)
-
-    def best_match(rows: Array) -> list[Array]:
-        return [(atoms.shapes.T @ rows.T).max(axis=0)]
-
-    (best,) = by_block(best_match, reduced, 1, atoms.block)
+    atoms = np.ascontiguousarray(models.T)
+    best = best_matches(reduced, merged(atoms, residues.prior, alike)[0])
     inside = np.maximum(energy - best**2, 0) / spare_inside
     # Interpolated or filtered noise is weak at high frequencies, and then only the misfit at low ones shows it.
     own = inside if np.median(inside) > 1.3 * np.median(outside) or spare_inside > spare_outside else outside
     noise = np.sqrt((own + np.median(own)) / 2 + (misfit * best) ** 2) + np.float32(1e-12)
-    return Posterior.of(atoms, reduced, best, noise)
+    return Posterior.of(atoms, reduced, best, noise, alike)
 
 
 def _groups(curves: Array, layout: Layout | None) -> list[Array]:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from ..base.arrays import Array
-from ..base.parallel import kernel
+from ..base.parallel import blocks, kernel, thread_map
 from .dictionary import unit
 from .fitting import by_block
 
@@ -19,71 +19,72 @@ _TABLE = 2**17  # matches of curves with atoms that stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Atoms:
-    """``shapes`` (rank, atom) have unit length. Each stands for the models that ``of_model`` sends to it."""
-
-    shapes: Array
-    of_model: Array
-
-    @classmethod
-    def merging(cls, models: Array, prior: Array, closer_than: float) -> Self:
-        """Merge the unit-length ``models`` (model, rank) that noise wouldn't tell apart, around the likeliest."""
-        of_model, left, count = np.arange(len(models)), np.argsort(-prior, kind="stable"), 0
-        while closer_than and len(left):
-            near = models[left] @ models[left[0]] >= min(1 - closer_than**2 / 2, 1 - 1e-6)
-            of_model[left[near]], left, count = count, left[~near], count + 1
-        sums = np.column_stack([np.bincount(of_model, prior * part) for part in models.T])
-        return cls(np.ascontiguousarray(unit(sums).T, np.float32), of_model)
-
-    @property
-    def block(self) -> int:
-        return max(_TABLE // self.shapes.shape[1], 16)
-
-    def summed(self, by_model: Array) -> Array:
-        return np.array([np.bincount(self.of_model, row) for row in by_model], np.float32)
-
-
-@dataclass(frozen=True, eq=False)
 class Posterior:
-    """``curves`` (voxel, rank) share the atoms' basis.
+    """``atoms`` (rank, model) have unit length, and ``curves`` (voxel, rank) share their basis.
 
-    ``best`` is each curve's highest match with an atom, ``noise`` its SD, and ``heights`` the classes' middles.
+    ``best`` is each curve's highest match with an atom, ``noise`` its SD, and ``heights`` the classes' middles. No one
+    curve tells apart two atoms that are closer than ``alike``.
     """
 
-    atoms: Atoms
+    atoms: Array
     curves: Array
     best: Array
     noise: Array
     heights: Array
+    alike: float
 
     @classmethod
-    def of(cls, atoms: Atoms, curves: Array, best: Array, noise: Array) -> Self:
+    def of(cls, atoms: Array, curves: Array, best: Array, noise: Array, alike: float) -> Self:
         """With classes from well under the noise to above the highest curve."""
         lowest = 0.3 * float(np.quantile(noise, 0.01))
         steps = np.log(max(float(best.max()) / lowest, 10)) / np.log(_LADDER_STEP)
-        return cls(atoms, curves, best, noise, (lowest * _LADDER_STEP ** np.arange(steps + 2)).astype(np.float32))
+        return cls(
+            atoms, curves, best, noise, (lowest * _LADDER_STEP ** np.arange(steps + 2)).astype(np.float32), alike
+        )
 
     def means(self, rows: Array, prior: Array, features: Array) -> Array:
         """For these rows, the mean logarithm of the height, and then the mean of each row of ``features``."""
-        weights, summed = prior.sum(axis=0, dtype=float), self.atoms.summed(prior)
-        features = self.atoms.summed(features * weights) / self.atoms.summed(weights[None])
+        weights = prior.sum(axis=0, dtype=float)
+        atoms, into = merged(self.atoms, weights, self.alike)
+        prior, features = _sums(prior, into), _sums(features * weights, into) / _sums(weights[None], into)
 
         def one_block(part: Array) -> list[Array]:
-            chances, log_heights = self._weigh(part, summed, np.empty((0, 0), np.float32))
+            chances = self.curves[part] @ atoms
+            log_heights = _weigh(chances, self.best[part], self.noise[part], self.heights, prior, prior[:0])
             return [log_heights, *(features @ chances.T)]
 
-        return by_block(one_block, rows, 1 + len(features), self.atoms.block)
+        return by_block(one_block, rows, 1 + len(features), _rows_at_once(atoms))
 
     def counts(self, rows: Array, prior: Array) -> Array:
-        """The probabilities of (class, model), summed over these rows."""
-        summed = self.atoms.summed(prior)
-        counts = np.zeros_like(summed)
-        self._weigh(rows, summed, counts)
-        return prior * (counts / summed)[:, self.atoms.of_model]
+        """The probabilities of (class, model), summed over these rows. Many curves do tell close atoms apart."""
 
-    def _weigh(self, rows: Array, prior: Array, counts: Array) -> tuple[Array, Array]:
-        table = self.curves[rows] @ self.atoms.shapes
-        return table, _weigh(table, self.best[rows], self.noise[rows], self.heights, prior, counts)
+        def one_block(part: slice) -> Array:
+            counts, some = np.zeros_like(prior), rows[part]
+            _weigh(self.curves[some] @ self.atoms, self.best[some], self.noise[some], self.heights, prior, counts)
+            return counts
+
+        return np.sum(thread_map(one_block, blocks(len(rows), 2 * _rows_at_once(self.atoms))), axis=0)
+
+
+def merged(atoms: Array, prior: Array, alike: float) -> tuple[Array, Array]:
+    """Fewer atoms, each the mean of those closer than ``alike`` to a likely one; and which each old one went into."""
+    into, left, count = np.arange(len(prior)), np.argsort(-prior, kind="stable"), 0
+    while alike and len(left):
+        near = (atoms[:, left[0]] @ atoms)[left] >= min(1 - alike**2 / 2, 1 - 1e-6)
+        into[left[near]], left, count = count, left[~near], count + 1
+    return np.ascontiguousarray(unit(_sums(atoms * prior / np.bincount(into, prior)[into], into).T).T), into
+
+
+def best_matches(curves: Array, atoms: Array) -> Array:
+    return by_block(lambda part: [(atoms.T @ part.T).max(axis=0)], curves, 1, _rows_at_once(atoms))[0]
+
+
+def _sums(rows: Array, into: Array) -> Array:
+    return np.array([np.bincount(into, row) for row in rows], np.float32)
+
+
+def _rows_at_once(atoms: Array) -> int:
+    return max(_TABLE // atoms.shape[1], 16)
 
 
 @kernel

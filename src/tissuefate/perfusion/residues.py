@@ -24,7 +24,8 @@ _KINDS = {
 # Pooling averages tissue, so each kind is narrower. A curve hardly tells a long MTT from a late or dispersed bolus, and
 # flow that is low enough to come by collaterals has its vessels wide open, which at least doubles the MTT.
 _POOLED_KINDS = {
-    "normal": (0.68, 4.3, 0.2, 0.6, 0.8),
+    "normal": (0.56, 4.3, 0.2, 0.6, 0.8),
+    "behind a stenosis, or oligaemic": (0.12, 5.2, 0.2, 2.2, 1.0),
     "fed by collaterals": (0.3, 10.5, 0.22, 4.0, 3.0),
     "anything else": (0.02, 7.0, 0.8, 3.0, 8.0),
 }
