@@ -11,12 +11,12 @@ from tissuefate.image.grid import apply_affine
 from tissuefate.io.scan import Scan
 from tissuefate.simulation.head import Head
 from tissuefate.simulation.lesion import Lesion
-from tissuefate.simulation.patient import Patient, simulate_ct
+from tissuefate.simulation.patient import SimulatedPatient, simulate_ct
 from tissuefate.simulation.physiology import Bolus
 from tissuefate.simulation.scanner import Protocol
 
 SMALL = Protocol(matrix=128, slices=8, frames=26, interval_s=2.0)
-STROKE = Patient(
+STROKE = SimulatedPatient(
     head=Head(21, turn_deg=(3, 0, 5), centre_mm=(2, -3, 6)),
     lesion=Lesion("left", core_share=0.6, centre_mm=(46, -8, 8)),
     bolus=Bolus(peak_hu=380.0, artery_fill=0.7),

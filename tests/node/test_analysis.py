@@ -14,7 +14,7 @@ from tissuefate.io.timing import GivenTimes
 from tissuefate.node import worker
 from tissuefate.node.analysis import Job, analyse
 from tissuefate.node.arrived import find_scan
-from tissuefate.node.folder import Record
+from tissuefate.node.folder import ReceivedStudy
 
 WHOLE = [
     "whole study", "series sent twice", "scrambled instance numbers", "series for each time point",
@@ -68,7 +68,7 @@ def test_other_series_change_nothing_unless_they_could_be_the_scan(images, tmp_p
 def job(images, tmp_path):
     for image in images:
         w.strip_times(image)
-    record = Record(code="P00001", person="P00001", identity={"StudyInstanceUID": "1.2.3"})
+    record = ReceivedStudy(code="P00001", person="P00001", identity={"StudyInstanceUID": "1.2.3"})
     return Job(record, w.save(images, tmp_path / "images"), tmp_path / "result", Settings(), dicom=False)
 
 

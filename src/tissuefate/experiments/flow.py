@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from ..study import LeftOut, Study
+from ..study import Standing, Study
 
 ANALYSED = "Analysed"
 # Each stage, and the statuses of those who don't reach it.
@@ -41,7 +41,7 @@ def left_out_rows(study: Study) -> pd.DataFrame:
     )
 
 
-def _cause(out: LeftOut) -> str:
+def _cause(out: Standing) -> str:
     """A failure's findings, without the advice that follows each."""
     if out.status == "failed" and out.stored:
         return " ".join(reason.split(". ")[0].rstrip(".") + "." for reason in out.stored.reasons)

@@ -13,7 +13,7 @@ from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..image import Image, Mask
-from ..study import LeftOut, Patient, Study
+from ..study import Patient, Standing, Study
 from ..study.selection import Names, Selection
 from ..study.study import POOLED
 
@@ -62,7 +62,7 @@ def open_study(study: str | Path | Study, group: Names = (), only: Names = (), e
     if not isinstance(study, Study):
         return Study.open(study, group=group, only=only, exclude=exclude)
     passed = Selection(group, only, exclude).passed_over([one.entry for one in (*study, *study.left_out)])
-    gone = [LeftOut(patient.entry, "not picked", passed[patient.id]) for patient in study if patient.id in passed]
+    gone = [Standing(patient.entry, "not picked", passed[patient.id]) for patient in study if patient.id in passed]
     return replace(study, patients=[p for p in study if p.id not in passed], left_out=study.left_out + gone)
 
 

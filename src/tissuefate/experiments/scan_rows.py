@@ -152,7 +152,7 @@ def scan_row(patient: Patient, lesions: Mapping[str, Mask], seen: Mask | None, d
         "quality": patient.quality,
         "quality_reasons": " ".join(record.reasons) or None,
         "alignment_score": followup.get("score"),
-        "review": decisions.standing(patient.id, record).status,
+        "review": record.review,
         "repaired": " ".join(repaired) or None,
         "given": " ".join(name for name in _GIVEN if summary["settings"].get(name)) or None,
         "drawn": " ".join(drawn) or None,

@@ -1,13 +1,11 @@
 """What the worker process does with a quiet study: a result, or a picture of why there is none."""
 
 import io
-import json
 import shutil
 import warnings
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
@@ -15,10 +13,12 @@ import pydicom
 import tissuefate
 
 from ..base.errors import InputError
+from ..base.notes import Note, Notes
 from ..base.spelling import as_option, spelt_by
+from ..base.summaries import NOTHING_FOUND, save_summary, summary_of
 from ..io.timing import GivenTimes
 from .arrived import find_scan
-from .folder import Record, sync
+from .folder import ReceivedStudy, sync
 
 _CUT_OFF = "The scan may not have arrived whole: a transfer was cut off, or an image was refused. Send it again."
 
@@ -27,7 +27,7 @@ _CUT_OFF = "The scan may not have arrived whole: a transfer was cut off, or an i
 class Job:
     """The patient's folder is written to ``output``, and with ``dicom`` it has the objects for the archive."""
 
-    record: Record
+    record: ReceivedStudy
     images: Path
     output: Path
     settings: "tissuefate.Settings"
@@ -78,17 +78,11 @@ def report_failure(job: Job, reasons: list[str]) -> Outcome:
     from ..report.captures import capture_pages
     from ..report.pages import render
 
-    summary: dict[str, Any] = {
-        "format": 1,
-        "quality": "failed",
-        **dict.fromkeys(("side", "core_ml", "hypoperfused_ml", "penumbra_ml")),
-        "reasons": reasons,
-        "notes": reasons,
-        "settings": job.settings.saved({}),
-    }
+    notes = Notes([Note(reason, "failed") for reason in reasons])
+    summary = summary_of(NOTHING_FOUND, job.settings.saved({}), notes)
     shutil.rmtree(job.output, ignore_errors=True)
     job.output.mkdir()
-    (job.output / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    save_summary(job.output, summary)
     page = render("failed.html", patient_id=job.record.code, reasons=reasons)
     (job.output / "report.html").write_text(page, encoding="utf-8")
     if job.dicom:
@@ -98,7 +92,7 @@ def report_failure(job: Job, reasons: list[str]) -> Outcome:
     return Outcome("", "failed")
 
 
-def _bare_header(record: Record) -> bytes:
+def _bare_header(record: ReceivedStudy) -> bytes:
     """Only what joins the study, since the images' own headers may be what failed."""
     header, file = pydicom.Dataset(), io.BytesIO()
     header.SpecificCharacterSet = "ISO_IR 192"

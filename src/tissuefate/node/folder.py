@@ -16,7 +16,7 @@ _MARK = ".tissuefate-node"
 
 
 @dataclass(kw_only=True)
-class Record:
+class ReceivedStudy:
     """What is known of one received study. ``identity`` is from its first object, by DICOM keyword.
 
     ``person`` is the code of the same patient's first study. ``is_waiting`` says that images came since the last
@@ -62,16 +62,16 @@ class NodeFolder:
                 raise InputError(f"{self.root}: can't write here ({error.strerror}). Choose another folder.") from error
             yield
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[ReceivedStudy]:
         records = []
         for path in sorted(self._records.glob("P*.json")):
             try:
-                records.append(Record(**json.loads(path.read_bytes())))
+                records.append(ReceivedStudy(**json.loads(path.read_bytes())))
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(f"{path}: this can't be read. Restore it, or give the node a new folder.") from error
         return records
 
-    def save(self, record: Record) -> None:
+    def save(self, record: ReceivedStudy) -> None:
         with self.writing(self._records / f"{record.code}.json") as partial:
             partial.write_text(json.dumps(asdict(record), indent=1))
 

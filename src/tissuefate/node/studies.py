@@ -13,7 +13,7 @@ from typing import Any
 
 from ..io.limits import MAX_FILES
 from ..io.tables import write_table
-from .folder import NodeFolder, Record
+from .folder import NodeFolder, ReceivedStudy
 from .settings import NodeSettings
 
 log = logging.getLogger(__package__)
@@ -47,7 +47,7 @@ class _Waiting:
 class Due:
     """A study as it was when it went quiet."""
 
-    record: Record
+    record: ReceivedStudy
     arrivals: int
 
 
@@ -143,12 +143,14 @@ class Studies:
             shutil.rmtree(bin_)
             log.info("%s: its images were deleted after %g days.", code, days)
 
-    def _enrolled(self, transfer: Transfer, identity: dict[str, str]) -> Record:
+    def _enrolled(self, transfer: Transfer, identity: dict[str, str]) -> ReceivedStudy:
         """The study's record, which says on the disk that this transfer has begun."""
         if (code := self._codes.get(_study_of(identity))) is None:
             code = self._folder.new_code()
             same = (r.person for r in self._records.values() if _patient_of(r.identity) == _patient_of(identity))
-            record = Record(code=code, person=next(same, code) if identity["PatientID"] else code, identity=identity)
+            record = ReceivedStudy(
+                code=code, person=next(same, code) if identity["PatientID"] else code, identity=identity
+            )
             self._folder.save(record)
             self._records[code], self._codes[_study_of(identity)] = record, code
             log.info("%s: receiving.", code)
@@ -174,7 +176,7 @@ class Studies:
         if not transfer.lost_an_image:
             self._update(code, unreleased=[name for name in self._records[code].unreleased if name not in ended])
 
-    def _update(self, code: str, **changes: Any) -> Record:
+    def _update(self, code: str, **changes: Any) -> ReceivedStudy:
         self._folder.save(record := replace(self._records[code], **changes))
         self._records[code] = record
         return record

@@ -30,7 +30,7 @@ from .settings import Settings
 DRAWN = ("core", "penumbra", "healthy")
 _MASKS = (*READ, "healthy", "brain", "vessels", "untimed", "aif", "vof", "infarct", "seen")
 _OF_ANY_READING = (*MAP_NAMES, *_MASKS, "baseline", "mip", "adc", "regions", "white_matter")
-NOT_SAVED = ("path", "cache", "prepared", "reread_as")
+NOT_SAVED = ("path", "cache", "prepared", "reread_as", "review")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,7 @@ class PatientFolder:
     ``sources`` describes the own and the imported maps, and ``chosen`` names the one that the top folder holds.
     ``readings`` describes the scan's conventional and default readings, by their rule, where they weren't asked for.
     ``prepared`` are the study's settings. With ``reread_as``, maps and masks are those of that method and rule.
+    ``review`` is the decision in the study's log: "accepted", "lapsed" or "unchecked".
     """
 
     preparation: str
@@ -65,6 +66,7 @@ class PatientFolder:
     cache: Path = Path(os.devnull)
     prepared: Settings = field(default_factory=Settings)
     reread_as: tuple[str, str] | None = None
+    review: str = "unchecked"
 
     def is_for(self, entry: Entry) -> bool:
         return (self.preparation, self.inputs) == (entry.preparation, entry.inputs)
@@ -103,11 +105,10 @@ class PatientFolder:
 
     @cached_property
     def curves(self) -> dict[str, Array]:
-        """The perfusion scan's, whichever maps were chosen."""
-        for name in {"curves.csv", f"{OWN}/curves.csv"}.intersection(self.files):
-            table = np.genfromtxt(self.path / name, delimiter=",", names=True, encoding="utf-8-sig")
-            return {column: table[column] for column in table.dtype.names or ()}
-        return {}
+        if "curves.csv" not in self.files:
+            return {}
+        table = np.genfromtxt(self.path / "curves.csv", delimiter=",", names=True, encoding="utf-8-sig")
+        return {column: table[column] for column in table.dtype.names or ()}
 
     @property
     def kept_reading(self) -> dict[str, Any] | None:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import InputError
-from ..study.decisions import REPAIRS, Decisions, log_decision, result_of
+from ..study.decisions import REPAIRS, WAITING, Decisions, Standing, log_decision, result_of
+from ..study.layout import read_roster
+from ..study.study import standing_of
 from ..workflows.study_index import write_index
 from .inputs import Inputs
 from .screen import Screen, part
-from .stored import STATES, Listed, Listing, Stored
+from .stored import STATES, Listing, Stored
 
 # The patient on screen, the next and the last, in two tabs.
 _SCREENS_KEPT = 6
@@ -32,12 +34,12 @@ class Desk:
         self._index: threading.Timer | None = None
 
     def table(self) -> dict[str, Any]:
-        return {"rows": part("rows", self._listing.rows(), STATES)}
+        return {"rows": part("rows", self._listing.rows(), STATES, WAITING)}
 
     def patient(self, patient_id: str) -> dict[str, Any]:
         decisions = Decisions.read(self.study)
-        listed, history = Listed.find(self.study, patient_id, decisions), decisions.by_patient.get(patient_id, [])
-        screen, record = self._screen(listed), listed.record
+        listed, history = self._find(patient_id), decisions.by_patient.get(patient_id, [])
+        screen, record = self._screen(listed), listed.stored
         now, reasons = screen.stored.result if screen else {}, record.reasons if record else []
         notes = [note for note in (record.notes if record else []) if note not in reasons]
         kept = decisions.repairs(patient_id)
@@ -48,10 +50,17 @@ class Desk:
         ]
         return {
             "result": now.get("result", ""),
-            "state": listed.state,
+            "state": listed.status,
             "canBeAccepted": listed.can_be_accepted,
-            "isDecided": listed.state in ("accepted", "rejected"),
-            "facts": part("facts", listed.state, listed.why, now, reasons, followup=record and record.followup),
+            "isDecided": listed.status in ("accepted", "rejected"),
+            "facts": part(
+                "facts",
+                listed.status,
+                listed.reason.removesuffix(WAITING),
+                now,
+                reasons,
+                followup=record and record.followup,
+            ),
             "details": part("details", notes, history, REPAIRS),
             "kept": list(kept),
             **(screen.offers() if screen else {"charts": "", "repairs": []}),
@@ -67,14 +76,14 @@ class Desk:
         return {"volume": volume}
 
     def open(self, patient_id: str) -> Screen:
-        listed = Listed.find(self.study, patient_id, Decisions.read(self.study))
+        listed = self._find(patient_id)
         if (screen := self._screen(listed)) is None:
-            raise InputError(f"{patient_id} has no result to show. {listed.why}")
+            raise InputError(f"{patient_id} has no result to show. {listed.reason}")
         return screen
 
     def decide(self, patient_id: str, what: str | None, result: str, who: str, why: str) -> None:
-        listed = Listed.find(self.study, patient_id, Decisions.read(self.study))
-        saw = result_of(listed.record)
+        listed = self._find(patient_id)
+        saw = result_of(listed.stored)
         if what is None or result != saw.get("result", ""):
             raise InputError(_CHANGED)
         if what == "accept" and not listed.can_be_accepted:
@@ -93,7 +102,7 @@ class Desk:
         self.prepare(patient_id)
 
     def prepare(self, patient_id: str) -> None:
-        self.inputs.prepare(Listed.find(self.study, patient_id, Decisions.read(self.study)).entry.id)
+        self.inputs.prepare(self._find(patient_id).entry.id)
 
     def update_index(self) -> None:
         """If it can't be written, the next ``prepare`` says why."""
@@ -102,8 +111,14 @@ class Desk:
             with suppress(InputError):
                 write_index(self.study)
 
-    def _screen(self, listed: Listed) -> Screen | None:
-        if (record := listed.record) is None:
+    def _find(self, patient_id: str) -> Standing:
+        roster = read_roster(self.study)
+        if (entry := next((entry for entry in roster.patients if entry.id == patient_id), None)) is None:
+            raise InputError(f"{patient_id}: this patient isn't in the study. Check the ID.")
+        return standing_of(self.study, entry, roster, Decisions.read(self.study))
+
+    def _screen(self, listed: Standing) -> Screen | None:
+        if (record := listed.stored) is None:
             return None
         stored = Stored(self.study, listed.entry, record)
         key = listed.entry.id, record.preparation, record.inputs, stored.result["result"]

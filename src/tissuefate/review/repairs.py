@@ -21,7 +21,7 @@ from ..report.slices import Scale
 from ..study.decisions import Decisions, log_decision
 from ..study.layout import read_folder
 from ..study.preparation.task import Task
-from ..study.repairs import RepairedRow, store_repair
+from ..study.repairs import store_repair
 from ..study.store import patient_lock_file
 from ..workflows.prepare import prepare_one
 from .desk import Desk
@@ -88,7 +88,7 @@ class Repairs:
         else:
             raise InputError("This change doesn't fit the tool. Load the page again.")
         task = self.screen.task
-        task = replace(task, row=RepairedRow.of(task.row, {self.repair: self._drafts.path(self.page)}))
+        task = replace(task, row=task.row.repaired({self.repair: self._drafts.path(self.page)}))
         is_own = self.screen.has_scan and self.screen.stored.record.chosen != "imported"
         return self._analysed(task) if is_own else self._prepared(task)
 

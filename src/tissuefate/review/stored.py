@@ -4,13 +4,12 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..anatomy.registration.view import is_ct
 from ..base.arrays import Array
-from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask
@@ -19,9 +18,9 @@ from ..patient.folder import PatientFolder
 from ..patient.integrity import RECORD
 from ..patient.patient import Patient
 from ..report.patient import MAPS
-from ..study.decisions import Decisions, result_of
-from ..study.layout import OWN, Entry, Roster, patient_folder, read_roster
-from ..study.study import find_patient
+from ..study.decisions import Decisions, Standing, result_of
+from ..study.layout import OWN, Entry, patient_folder, read_roster
+from ..study.study import standing_of
 from .scene import Scene, on_grid, screen_grid
 
 _IMAGES = ("baseline", "mip", *MAPS, "delay", "p_core", "p_hypoperfused", "followup/registered")
@@ -31,52 +30,22 @@ STATES = ("failed", "waiting", "not prepared", "lapsed", "unchecked", "rejected"
 """Worst first."""
 
 
-@dataclass(frozen=True, eq=False)
-class Listed:
-    """A row of the table. ``state`` is one of STATES, and ``why`` says why where it isn't plain."""
-
-    entry: Entry
-    record: PatientFolder | None
-    state: str
-    why: str
-
-    @classmethod
-    def of(cls, study: Path, entry: Entry, roster: Roster, decisions: Decisions) -> Self:
-        found = find_patient(study, entry, roster, decisions)
-        standing = decisions.standing(entry.id, found.stored)
-        if isinstance(found, Patient):
-            return cls(found.entry, found.stored, standing.status, standing.why)
-        return cls(found.entry, found.stored, found.status, standing.why if found.status == "waiting" else found.reason)
-
-    @classmethod
-    def find(cls, study: Path, patient_id: str, decisions: Decisions) -> Self:
-        roster = read_roster(study)
-        entry = next((entry for entry in roster.patients if entry.id == patient_id), None)
-        if entry is None:
-            raise InputError(f"{patient_id}: this patient isn't in the study. Check the ID.")
-        return cls.of(study, entry, roster, decisions)
-
-    @property
-    def can_be_accepted(self) -> bool:
-        return self.record is not None and self.record.quality != "failed"
-
-
 class Listing:
     """The table. Checking a patient's files takes milliseconds, so a row is kept until something about them changes."""
 
     def __init__(self, study: Path) -> None:
-        self._study, self._rows = study, dict[str, tuple[object, Listed]]()
+        self._study, self._rows = study, dict[str, tuple[object, Standing]]()
 
-    def rows(self) -> list[Listed]:
+    def rows(self) -> list[Standing]:
         """Worst first, and among equals those with the most warnings."""
         roster, decisions, rows = read_roster(self._study), Decisions.read(self._study), []
         for entry in roster.patients:
             record = patient_folder(self._study, entry.id) / RECORD
             stamp = entry, decisions.by_patient.get(entry.id), record.exists() and record.stat().st_ctime_ns
             if entry.id not in self._rows or self._rows[entry.id][0] != stamp:
-                self._rows[entry.id] = stamp, Listed.of(self._study, entry, roster, decisions)
+                self._rows[entry.id] = stamp, standing_of(self._study, entry, roster, decisions)
             rows.append(self._rows[entry.id][1])
-        return sorted(rows, key=lambda row: (STATES.index(row.state), -len(row.record.reasons if row.record else ())))
+        return sorted(rows, key=lambda row: (STATES.index(row.status), -len(row.stored.reasons if row.stored else ())))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from ..base.checks import check_fields
 from ..image import Image, Mask
 from .fate import Course, draw_infarct, infarct_probability, null_probability
 from .mri import MR_PROTOCOL
-from .patient import Patient, Truth, random_lesion, random_patient
+from .patient import SimulatedPatient, Truth, random_lesion, random_patient
 
 FollowUpKind = Literal["mixed", "ct", "dwi", "flair", "none"]
 
@@ -51,11 +51,11 @@ class CohortPlan:
 
 
 @dataclass(frozen=True)
-class Member:
+class CohortMember:
     """One patient of a cohort, who is the same however many others there are."""
 
     id: str
-    patient: Patient
+    patient: SimulatedPatient
     course: Course
     group: str
     treatment: str
@@ -68,7 +68,7 @@ class Member:
         return self.patient.head.seed
 
 
-def draw_member(plan: CohortPlan, number: int) -> Member:
+def draw_member(plan: CohortPlan, number: int) -> CohortMember:
     """The cohort's patient at ``number``, from 0. Every one has a stroke."""
     seed = 100_000 * (plan.seed + 1) + number
     rng, patient = np.random.default_rng([seed, 10]), random_patient(seed)
@@ -80,7 +80,7 @@ def draw_member(plan: CohortPlan, number: int) -> Member:
     group = _GROUPS[number % len(_GROUPS)]
     onset_minutes = round(float(np.clip(rng.lognormal(np.log(95 if group == "IVR" else 150), 0.5), 30, 720)))
     wait_minutes = {"IAR": rng.uniform(40, 90), "IVR": rng.uniform(60, 150), "NR": None}[group]
-    return Member(
+    return CohortMember(
         id=f"sim{number + 1:03d}",
         patient=replace(patient, lesion=patient.lesion or spare, protocol=protocol, noise_hu=noise_hu),
         course=Course(onset_minutes, wait_minutes),
@@ -92,7 +92,7 @@ def draw_member(plan: CohortPlan, number: int) -> Member:
     )
 
 
-def nihss(member: Member) -> int:
+def nihss(member: CohortMember) -> int:
     """A stroke scale that grows with the territory, and is higher for the dominant hemisphere."""
     lesion = member.patient.lesion
     assert lesion is not None
@@ -100,7 +100,7 @@ def nihss(member: Member) -> int:
     return int(np.clip(np.random.default_rng([member.seed, 11]).normal(mean, 3), 1, 35))
 
 
-def outcome(member: Member, truth: Truth, *, null: bool) -> tuple[Image, Mask]:
+def outcome(member: CohortMember, truth: Truth, *, null: bool) -> tuple[Image, Mask]:
     """Each voxel's true probability of infarction, and the infarct that came of it."""
     if null:
         probability = null_probability(truth)

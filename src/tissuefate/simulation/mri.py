@@ -6,7 +6,7 @@ import numpy as np
 
 from ..image import Image, Series
 from ..io.scan import Scan
-from .patient import Patient, Truth, find_truth
+from .patient import SimulatedPatient, Truth, find_truth
 from .physiology import circulate
 from .scanner import Protocol, acquire
 
@@ -33,7 +33,7 @@ class Magnet:
     snr: float = 40.0
 
 
-def simulate_mr(patient: Patient, magnet: Magnet | None = None) -> tuple[Scan, Truth]:
+def simulate_mr(patient: SimulatedPatient, magnet: Magnet | None = None) -> tuple[Scan, Truth]:
     """Gradient-echo echo-planar frames with Rician noise. The first are brighter, before the steady state sets in.
 
     Give the patient ``MR_PROTOCOL`` or one like it.

@@ -21,7 +21,7 @@ _ARTERY_SHARE = 0.45
 
 
 @dataclass(frozen=True)
-class Patient:
+class SimulatedPatient:
     """Everything that decides a simulated scan. Vary one part with ``dataclasses.replace``.
 
     ``oedema_hu`` is what water uptake takes off the core. ``shading_hu`` is the SD of a smooth error in each frame.
@@ -62,7 +62,7 @@ class Truth:
     poses: Array
 
 
-def random_patient(seed: int) -> Patient:
+def random_patient(seed: int) -> SimulatedPatient:
     """A patient from the ordinary clinical range. One in six has no stroke, and one in five a carotid stenosis."""
     rng = np.random.default_rng([seed, 0])
     atrophy, bolus = _skewed(rng, 0, 0.3, 1), random_bolus(rng)
@@ -81,7 +81,7 @@ def random_patient(seed: int) -> Patient:
         head = replace(head, centre_mm=(*head.centre_mm[:2], head.centre_mm[2] + 25))
     interval_s = float(rng.choice([1.0, 1.5, 2.0]))
     duration_s = max(_skewed(rng, 43, 46, 61), bolus.peak_s + 1.5 * bolus.width_s + bolus.vein_lag_s)
-    return Patient(
+    return SimulatedPatient(
         head=head,
         lesion=lesion,
         bolus=bolus,
@@ -146,7 +146,7 @@ def _either_side(rng: np.random.Generator) -> Side:
     return "left" if rng.random() < 0.5 else "right"
 
 
-def simulate_ct(patient: Patient) -> tuple[Scan, Truth]:
+def simulate_ct(patient: SimulatedPatient) -> tuple[Scan, Truth]:
     """The patient's CT perfusion scan, in whole HU, and what it should be found to show."""
     protocol, seed = patient.protocol, patient.head.seed
     tissues = patient.head.tissues(protocol.fine_grid(patient.movement.reach_mm))
@@ -170,7 +170,7 @@ def simulate_ct(patient: Patient) -> tuple[Scan, Truth]:
     return scan, find_truth(patient, tissues, circulation, poses)
 
 
-def find_truth(patient: Patient, tissues: Tissues, circulation: Circulation, poses: Array) -> Truth:
+def find_truth(patient: SimulatedPatient, tissues: Tissues, circulation: Circulation, poses: Array) -> Truth:
     """The true maps, averaged over each voxel's parenchyma.
 
     A voxel is *core* if most of its parenchyma is dead, and *hypoperfused* if it is core, or if the lesion makes its

@@ -17,7 +17,7 @@ ALPHA = 0.05
 
 
 @dataclass(frozen=True)
-class Effect:
+class AnovaEffect:
     """One line of the table. What the data can't support is NaN.
 
     ``p`` is ``p_greenhouse_geisser`` unless Mauchly's test was made and passed, or the effect has one contrast.
@@ -37,7 +37,7 @@ class Effect:
     p: float
 
 
-def mixed_anova(values: Array, groups: Sequence[str], within: Sequence[str]) -> list[Effect]:
+def mixed_anova(values: Array, groups: Sequence[str], within: Sequence[str]) -> list[AnovaEffect]:
     """``values`` has a row for each person, and a further axis for each factor named in ``within``."""
     member = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(member)
@@ -61,7 +61,7 @@ def mixed_anova(values: Array, groups: Sequence[str], within: Sequence[str]) -> 
 
 
 def post_hoc(
-    values: Array, groups: Sequence[str], within: Mapping[str, Sequence[str]], effects: Sequence[Effect]
+    values: Array, groups: Sequence[str], within: Mapping[str, Sequence[str]], effects: Sequence[AnovaEffect]
 ) -> list[dict[str, Any]]:
     """Pairwise t-tests for each factor, and at each level of another where the two interact significantly.
 
@@ -83,18 +83,18 @@ def post_hoc(
     return [row | {"omnibus_significant": bool(row["at"]) or frozenset({row["factor"]}) in significant} for row in rows]
 
 
-def _effect(names: list[str], squares: float, df_between: int, error: Array, spare: int) -> Effect:
+def _effect(names: list[str], squares: float, df_between: int, error: Array, spare: int) -> AnovaEffect:
     q, total = len(error), float(np.trace(error))
     df, df_error = q * df_between, q * spare
     if spare < 1 or total < 1e-20:
-        return Effect(" × ".join(names), nan, df, df_error, nan, nan, nan, nan, nan, nan, False, nan)
+        return AnovaEffect(" × ".join(names), nan, df, df_error, nan, nan, nan, nan, nan, nan, False, nan)
     f = float(squares / df / (total / df_error))
     epsilon = total**2 / (q * float(np.square(error).sum()))
     w, mauchly_p = _mauchly(error, spare)
     plain, adjusted = (float(stats.f.sf(f, share * df, share * df_error)) for share in (1.0, epsilon))
     corrected = q > 1 and not mauchly_p >= ALPHA
     size, p = float(squares / (squares + total)), adjusted if corrected else plain
-    return Effect(" × ".join(names), f, df, df_error, size, w, mauchly_p, epsilon, plain, adjusted, corrected, p)
+    return AnovaEffect(" × ".join(names), f, df, df_error, size, w, mauchly_p, epsilon, plain, adjusted, corrected, p)
 
 
 def _mauchly(error: Array, spare: int) -> tuple[float, float]:

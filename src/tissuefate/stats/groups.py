@@ -15,7 +15,7 @@ TESTS = {"anova": "one-way ANOVA", "kruskal": "Kruskal-Wallis", "chi-squared": "
 
 
 @dataclass(frozen=True)
-class Described:
+class GroupSummary:
     """The ``n`` known values of one group. What they are too few for is NaN."""
 
     n: int
@@ -33,7 +33,7 @@ class GroupComparison:
 
     characteristic: str
     test: str
-    groups: dict[str, Described]
+    groups: dict[str, GroupSummary]
     statistic: float
     p: float
     caution: str
@@ -66,10 +66,10 @@ def compare_groups(label: str, values: Mapping[str, ArrayLike], test: str) -> Gr
     return GroupComparison(label, test, described, float(statistic), float(p), caution)
 
 
-def _describe(values: Array, size: int) -> Described:
+def _describe(values: Array, size: int) -> GroupSummary:
     if not values.size:
-        return Described(0, size, nan, nan, nan, nan, nan)
+        return GroupSummary(0, size, nan, nan, nan, nan, nan)
     sd = float(values.std(ddof=1)) if values.size > 1 else nan
-    return Described(
+    return GroupSummary(
         values.size, size - values.size, float(values.mean()), sd, *np.percentile(values, [50, 25, 75]).tolist()
     )

@@ -4,7 +4,8 @@ from ..patient.maps import Maps
 from ..patient.masks import Masks
 from ..patient.patient import Patient
 from ..patient.series import BrainSeries
-from .study import LeftOut, Study, describe_maps
+from .decisions import Standing
+from .study import Study, describe_maps
 
 StudyPatient = Patient
-__all__ = ["BrainSeries", "LeftOut", "Maps", "Masks", "Patient", "Study", "StudyPatient", "describe_maps"]
+__all__ = ["BrainSeries", "Maps", "Masks", "Patient", "Standing", "Study", "StudyPatient", "describe_maps"]

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,20 +27,28 @@ SOURCES = ("perfusion", *MAP_NAMES, "dwi", "adc")
 
 @dataclass(frozen=True)
 class Row:
-    """One scan. ``cells`` holds the values that were filled in, with paths as written, relative to ``folder``."""
+    """One scan. ``cells`` holds the values that were filled in, with paths as written, relative to ``folder``.
+
+    A repaired cell holds only its file's name, so that the study can move. ``repairs`` has the paths.
+    """
 
     entry: Entry
     cells: dict[str, Any]
     folder: Path
+    repairs: dict[str, Path] = field(default_factory=dict)
+
+    def repaired(self, repairs: dict[str, Path]) -> "Row":
+        cells = self.cells | {column: path.name for column, path in repairs.items()}
+        return replace(self, cells=cells, repairs=self.repairs | repairs)
 
     def file(self, column: str) -> str | None:
         """The absolute path in a column, with any label selector still on it."""
-        return str(self.folder / self.cells[column]) if column in self.cells else None
+        return str(self.repairs.get(column, self.folder / self.cells[column])) if column in self.cells else None
 
     @property
     def files(self) -> dict[str, Path]:
         """The file or folder that each column names."""
-        return _files(self.cells, self.folder)
+        return _files(self.cells, self.folder) | self.repairs
 
 
 @dataclass(frozen=True)

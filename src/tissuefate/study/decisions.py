@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..base.errors import InputError
 from ..base.output import read_manifest
 from ..base.sharing import locked, replacing
 from ..patient.folder import PatientFolder
-from .layout import digest, folder_name
+from .layout import Entry, digest, folder_name
 
 LOG = "review/decisions.jsonl"
 REPAIRS = {
@@ -29,7 +29,9 @@ REPAIRS = {
 
 VERDICTS = ("accept", "reject", "reopen")
 _LONGEST_REASON = 2000
-Status = Literal["accepted", "rejected", "lapsed", "unchecked"]
+WAITING = "Waiting for a person to accept them at review."
+In = Literal["accepted", "lapsed", "unchecked"]
+Out = Literal["failed", "waiting", "not prepared", "rejected", "excluded", "not picked", "unsuitable"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +54,24 @@ class Decision:
 
 @dataclass(frozen=True)
 class Standing:
-    """Where a patient stands with the reviewers, and a sentence that says why."""
+    """Whether a patient of the table is analysed, and if not, why. ``stored`` is there if they were prepared."""
 
-    status: Status = "unchecked"
-    why: str = ""
+    entry: Entry
+    status: In | Out
+    reason: str = ""
+    stored: PatientFolder | None = None
+
+    @property
+    def id(self) -> str:
+        return self.entry.id
+
+    @property
+    def is_in(self) -> bool:
+        return self.status in get_args(In)
+
+    @property
+    def can_be_accepted(self) -> bool:
+        return self.stored is not None and self.stored.quality != "failed"
 
 
 @dataclass(frozen=True)
@@ -79,17 +95,16 @@ class Decisions:
                 notes.append(f"Line {number} of {LOG} is damaged, so its decision doesn't count. Make it again.")
         return cls(study, dict(found), notes)
 
-    def standing(self, patient_id: str, stored: PatientFolder | None) -> Standing:
+    def standing(self, entry: Entry, stored: PatientFolder | None) -> Standing:
         """A rejection lasts until it is taken back. An acceptance holds only for the result that was seen."""
-        last = next((d for d in reversed(self.by_patient.get(patient_id, [])) if d.what in VERDICTS), None)
+        last = next((d for d in reversed(self.by_patient.get(entry.id, [])) if d.what in VERDICTS), None)
         if last is None or last.what == "reopen":
-            return Standing()
+            return Standing(entry, "unchecked", "", stored)
         if last.what == "reject":
-            return Standing("rejected", f"Rejected at review: {last.why}")
-        now = result_of(stored)
-        if now.get("result") == last.saw.get("result"):
-            return Standing("accepted", last.why)
-        return Standing("lapsed", f"The acceptance lapsed, because {_changes(last.saw, now)}.")
+            return Standing(entry, "rejected", f"Rejected at review: {last.why}", stored)
+        if (now := result_of(stored)).get("result") == last.saw.get("result"):
+            return Standing(entry, "accepted", last.why, stored)
+        return Standing(entry, "lapsed", f"The acceptance lapsed, because {_changes(last.saw, now)}.", stored)
 
     def repairs(self, patient_id: str) -> dict[str, Decision]:
         """The latest repair of each kind, unless it was withdrawn."""

@@ -114,7 +114,7 @@ def _as_data(value: Any) -> dict[str, Any]:
 
 def _keys(kind: Any) -> dict[str, str]:
     """Each saved field's name, by its key in format 1."""
-    names = [part.name for part in fields(kind) if part.name not in NOT_SAVED]
+    names = [part.name for part in fields(kind) if not (kind is PatientFolder and part.name in NOT_SAVED)]
     return {"recipe" if name == "preparation" else name: name for name in names}
 
 

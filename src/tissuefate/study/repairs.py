@@ -3,7 +3,7 @@
 import hashlib
 import os
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..base.sharing import replacing
@@ -12,33 +12,13 @@ from .decisions import REPAIRS, Decisions, review_folder
 from .layout import digest
 
 
-@dataclass(frozen=True)
-class RepairedRow(Row):
-    """A repaired cell holds only its file's name, so that the study can move. ``repairs`` has the paths."""
-
-    repairs: dict[str, Path]
-
-    @classmethod
-    def of(cls, row: Row, repairs: dict[str, Path]) -> "RepairedRow":
-        earlier = row.repairs if isinstance(row, RepairedRow) else {}
-        cells = row.cells | {column: path.name for column, path in repairs.items()}
-        return cls(row.entry, cells, row.folder, earlier | repairs)
-
-    def file(self, column: str) -> str | None:
-        return str(self.repairs[column]) if column in self.repairs else super().file(column)
-
-    @property
-    def files(self) -> dict[str, Path]:
-        return super().files | self.repairs
-
-
 def with_repairs(row: Row, decisions: Decisions) -> Row:
     """A repair that was made on another scan is passed over."""
     folder, repairs = review_folder(decisions.study, row.entry.id), decisions.repairs(row.entry.id)
     stale = [name for name, repair in repairs.items() if repair.made_on != scans_hash(row, name)]
     entry = replace(row.entry, repairs=decisions.repairs_hash(row.entry.id), stale_repairs=stale)
     files = {name: folder / repair.file for name, repair in repairs.items() if name not in stale}
-    return RepairedRow.of(replace(row, entry=entry), files)
+    return replace(row, entry=entry).repaired(files)
 
 
 def scans_hash(row: Row, repair: str) -> str:

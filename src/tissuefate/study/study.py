@@ -4,33 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from ..base.errors import InputError
 from ..lesion.rules import CONVENTIONAL, DEFAULT
-from ..patient.folder import PatientFolder
 from ..patient.integrity import find_changes
 from ..patient.patient import Patient
-from .decisions import Decisions
+from .decisions import WAITING, Decisions, Standing
 from .layout import Entry, Roster, cache_folder, patient_folder, read_folder, read_roster
 from .selection import Names, Selection
 
 POOLED = "all"
-WAITING = "Waiting for a person to accept them at review."
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """A patient of the table who isn't analysed. ``stored`` is there if they were prepared."""
-
-    entry: Entry
-    status: Literal["failed", "excluded", "not prepared", "not picked", "unsuitable", "waiting", "rejected"]
-    reason: str
-    stored: PatientFolder | None = None
-
-    @property
-    def id(self) -> str:
-        return self.entry.id
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,15 +34,13 @@ class Study:
         left_out: Those who aren't, each with the reason.
         settings: Those of ``prepare``.
         table_notes: What was noticed in the cohort table.
-        accepted: The IDs of the ``review`` patients whom a person has accepted.
     """
 
     folder: Path
     patients: list[Patient]
-    left_out: list[LeftOut]
+    left_out: list[Standing]
     settings: dict[str, Any]
     table_notes: list[str]
-    accepted: frozenset[str] = frozenset()
 
     @classmethod
     def open(
@@ -84,16 +66,18 @@ class Study:
         """
         roster, folder = read_roster(Path(folder)), Path(folder).absolute()
         passed_over = Selection(group, only, exclude).passed_over(roster.patients)
-        patients, left_out = list[Patient](), list[LeftOut]()
         decisions = Decisions.read(folder)
         # A study from before there was a review opens as it always did, until somebody starts to review it.
         include_review |= not (roster.is_reviewed or decisions.by_patient)
-        for entry in roster.patients:
-            found = find_patient(folder, entry, roster, decisions, passed_over.get(entry.id), include_review)
-            left_out.append(found) if isinstance(found, LeftOut) else patients.append(found)
+        found = [standing_of(folder, entry, roster, decisions, passed_over.get(entry.id)) for entry in roster.patients]
+        patients, left_out = list[Patient](), list[Standing]()
+        for one in found:
+            if one.stored and (one.is_in or (one.status == "waiting" and include_review)):
+                patients.append(Patient.in_study(one.entry, one.stored))
+            else:
+                left_out.append(one)
         patients, linked = _with_copies_linked(patients)
-        accepted = frozenset(p.id for p in patients if decisions.standing(p.id, p.stored).status == "accepted")
-        return cls(folder, patients, left_out, roster.settings, roster.notes + decisions.notes + linked, accepted)
+        return cls(folder, patients, left_out, roster.settings, roster.notes + decisions.notes + linked)
 
     def __repr__(self) -> str:
         return f"<Study: {len(self)} patients in, {len(self.left_out)} out>"
@@ -118,7 +102,7 @@ class Study:
             reason_for: Gives a patient's reason, or None to keep them.
         """
         reasons = [(patient, reason_for(patient)) for patient in self]
-        gone = [LeftOut(patient.entry, "unsuitable", reason, patient.stored) for patient, reason in reasons if reason]
+        gone = [Standing(patient.entry, "unsuitable", reason, patient.stored) for patient, reason in reasons if reason]
         kept = [patient for patient, reason in reasons if not reason]
         return replace(self, patients=kept, left_out=self.left_out + gone)
 
@@ -176,7 +160,12 @@ class Study:
         raise InputError("\n  ".join([f"{self.folder}: no patient is left.", *(f"{n}: {why}" for why, n in reasons)]))
 
     @property
-    def waiting(self) -> list[LeftOut]:
+    def accepted(self) -> set[str]:
+        """The IDs of those whom a person has accepted."""
+        return {patient.id for patient in self if patient.stored.review == "accepted"}
+
+    @property
+    def waiting(self) -> list[Standing]:
         """The patients of quality ``review`` who are out because nobody has accepted them."""
         return [out for out in self.left_out if out.status == "waiting"]
 
@@ -192,7 +181,7 @@ class Study:
     def notes(self) -> list[str]:
         """What a reader of any result on these patients should know."""
         notes = []
-        kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.stored.chosen)
+        kinds = Counter(describe_maps(patient.map_settings()) for patient in self if patient.chosen)
         if len(kinds) > 1:
             listing = "; ".join(f"{count} have {kind}" for kind, count in kinds.items())
             notes.append(f"The patients' maps aren't of one kind, so their values may not be comparable: {listing}.")
@@ -202,42 +191,37 @@ class Study:
         return self.table_notes + notes
 
 
-def find_patient(
-    study: Path,
-    entry: Entry,
-    roster: Roster,
-    decisions: Decisions,
-    not_picked: str | None = None,
-    include_review: bool = False,
-) -> Patient | LeftOut:
+def standing_of(
+    study: Path, entry: Entry, roster: Roster, decisions: Decisions, not_picked: str | None = None
+) -> Standing:
     """A patient who is out for a reason of their own keeps that reason, picked or not."""
     if entry.excluded:
-        return LeftOut(entry, "excluded", entry.excluded)
-    folder, cache = patient_folder(study, entry.id), cache_folder(study, entry.id)
-    stored = read_folder(study, entry.id, roster.reading)
-    standing = decisions.standing(entry.id, stored)
-    if standing.status == "rejected":
-        return LeftOut(entry, "rejected", standing.why, stored if stored and stored.is_for(entry) else None)
+        return Standing(entry, "excluded", entry.excluded)
+    found = read_folder(study, entry.id, roster.reading)
+    stored = found if found and found.is_for(entry) else None
+    if (decided := decisions.standing(entry, stored)).status == "rejected":
+        return decided
     if entry.repairs != decisions.repairs_hash(entry.id):
-        return LeftOut(entry, "not prepared", "A repair was kept or withdrawn at review. Prepare again.")
-    if stored and stored.is_for(entry) and stored.quality == "failed":
-        return LeftOut(entry, "failed", " ".join(stored.reasons), stored)
+        return Standing(entry, "not prepared", "A repair was kept or withdrawn at review. Prepare again.")
+    if stored and stored.quality == "failed":
+        return Standing(entry, "failed", " ".join(stored.reasons), stored)
     if not_picked:
-        return LeftOut(entry, "not picked", not_picked)
-    changes = find_changes(folder, cache).to_data()
+        return Standing(entry, "not picked", not_picked)
+    changes = find_changes(patient_folder(study, entry.id), cache_folder(study, entry.id)).to_data()
     if changes.edited:
-        return LeftOut(entry, "failed", changes.advice)
+        return Standing(entry, "failed", changes.advice)
     if changes.damaged:
-        return LeftOut(
+        return Standing(
             entry, "not prepared", f"The stored {changes.damaged[0]} is damaged. Prepare again to rebuild it."
         )
+    if found is None:
+        return Standing(entry, "not prepared", "Not prepared yet, or some of their files are gone.")
     if stored is None:
-        return LeftOut(entry, "not prepared", "Not prepared yet, or some of their files are gone.")
-    if not stored.is_for(entry):
-        return LeftOut(entry, "not prepared", "Their row, files or settings changed. Prepare again.")
-    if stored.quality == "review" and standing.status != "accepted" and not include_review:
-        return LeftOut(entry, "waiting", f"{standing.why} {WAITING}".strip(), stored)
-    return Patient.in_study(entry, stored)
+        return Standing(entry, "not prepared", "Their row, files or settings changed. Prepare again.")
+    stored = replace(stored, review=decided.status)
+    if stored.quality == "review" and decided.status != "accepted":
+        return Standing(entry, "waiting", f"{decided.reason} {WAITING}".strip(), stored)
+    return replace(decided, stored=stored)
 
 
 def _with_copies_linked(patients: list[Patient]) -> tuple[list[Patient], list[str]]:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ..base.errors import InputError
-from ..study.decisions import VERDICTS, log_decision, result_of
+from ..study.decisions import VERDICTS, Standing, log_decision, result_of
 from ..study.selection import Names, Selection
-from ..study.study import LeftOut, Study
+from ..study.study import Study
 from .study_index import write_index
 
 
@@ -34,7 +34,7 @@ def decide(
         raise InputError(f"Nothing was decided: {str(error).partition(': ')[2]}") from None
     chosen = [one for one in everyone if one.id not in others]
     for one in chosen:
-        if what == "accept" and isinstance(one, LeftOut) and not (one.stored and one.stored.quality != "failed"):
+        if what == "accept" and isinstance(one, Standing) and not one.can_be_accepted:
             raise InputError(f"{one.id} has no usable result to accept, so nobody was accepted. {one.reason}")
     for one in chosen:
         saw = result_of(one.stored)

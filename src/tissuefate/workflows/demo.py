@@ -8,8 +8,7 @@ from ..patient.from_scan import Progress
 from ..patient.patient import Patient
 from ..simulation.head import Head
 from ..simulation.lesion import Lesion
-from ..simulation.patient import Patient as SimulatedPatient
-from ..simulation.patient import Truth, simulate_ct
+from ..simulation.patient import SimulatedPatient, Truth, simulate_ct
 from ..simulation.physiology import Bolus
 from ..simulation.scanner import Movement
 from .perfusion import analyse_perfusion

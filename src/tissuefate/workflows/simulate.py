@@ -14,7 +14,7 @@ from ..base.spelling import named
 from ..image import Image, Mask
 from ..io.images import write_image, write_series
 from ..io.tables import write_table
-from ..simulation.cohort import CohortPlan, Member, draw_member, drawn_masks, nihss, outcome
+from ..simulation.cohort import CohortMember, CohortPlan, draw_member, drawn_masks, nihss, outcome
 from ..simulation.dwi import simulate_dwi
 from ..simulation.followup import Kind, simulate_followup
 from ..simulation.mri import simulate_mr
@@ -111,7 +111,7 @@ def _write_member(task: tuple[CohortPlan, int, Path]) -> dict[str, Any]:
     }
 
 
-def _write_admission(member: Member, plan: CohortPlan, folder: Path) -> tuple[Truth, list[str]]:
+def _write_admission(member: CohortMember, plan: CohortPlan, folder: Path) -> tuple[Truth, list[str]]:
     scan, truth = (simulate_ct if plan.modality == "ct" else simulate_mr)(member.patient)
     write_series(scan, folder / "perfusion.nii.gz")
     if plan.modality == "ct":
