@@ -1,10 +1,10 @@
 """Feature families: each turns footprints in an admission scan into vectors. The hand-made ones are here."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -53,110 +53,91 @@ class AdmissionScan:
         return np.float32(_MR_BASELINE / np.nanmedian(self.series.curves()[:, before // 2 : before]))
 
 
-class Family(Protocol):
-    """Hand-made features are tested one by one, and an embedding as a whole, by its separation index."""
+class Family:
+    """Hand-made features are tested one by one, and an embedding as a whole, by its separation index.
 
-    @property
-    def name(self) -> str: ...
+    The ``repr`` of a family names its values in the cache, so it must show all that they depend on.
+    """
 
-    @property
-    def features(self) -> tuple[str, ...]: ...
-
-    @property
-    def is_embedding(self) -> bool: ...
+    name: str
+    features: tuple[str, ...]
+    is_embedding = False
 
     def describe(self, scan: AdmissionScan, footprints: Sequence[Footprint]) -> Array:
         """(footprint, feature), for footprints that aren't empty. NaN where there is no value."""
+        members, hashed = defaultdict(list), hashlib.sha256()
+        for row, (number, pixels, kind) in enumerate(footprints):
+            members[number].append(row)
+            hashed.update(f"{number} {kind} {len(pixels)}".encode() + pixels.tobytes())
 
+        def compute() -> Arrays:
+            values = np.empty((len(footprints), len(self.features)), np.float32 if self.is_embedding else float)
+            slices = {number: [footprints[row] for row in rows] for number, rows in members.items()}
+            for rows, found in zip(members.values(), self.in_slices(scan, slices), strict=True):
+                values[rows] = found
+            return {"values": values}
 
-def by_slice(
-    footprints: Sequence[Footprint],
-    features: int,
-    describe: Callable[[int, list[Footprint]], Array],
-    *,
-    threads: bool = True,
-) -> Array:
-    """Describe the footprints of each slice together, and give the rows in the first order."""
-    members, result = defaultdict(list), np.empty((len(footprints), features))
-    for row, footprint in enumerate(footprints):
-        members[footprint.slice].append(row)
+        return scan.cached(f"{self!r} {hashed.hexdigest()}", compute)["values"]
 
-    def one(number: int) -> None:
-        result[members[number]] = describe(number, [footprints[row] for row in members[number]])
+    def in_slices(self, scan: AdmissionScan, slices: Mapping[int, list[Footprint]]) -> list[Array]:
+        return thread_map(lambda number: self.in_slice(scan, number, slices[number]), slices)
 
-    thread_map(one, members) if threads else list(map(one, members))
-    return result
+    def in_slice(self, scan: AdmissionScan, number: int, members: list[Footprint]) -> Array:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Baseline(Family):
     """The paper's FE1: window statistics in HU, pooled over the footprint."""
 
     settings: EvolutionSettings
     name = "baseline"
     features = window.NAMES
-    is_embedding = False
 
-    def describe(self, scan: AdmissionScan, footprints: Sequence[Footprint]) -> Array:
-        # The paper's windows reach into the zeros that skull stripping leaves.
-        stripped = np.array([footprint.kind == "published region" for footprint in footprints], bool)
-        result = np.empty((len(footprints), len(self.features)))
-        for zero_outside in (False, True):
-            rows = np.flatnonzero(stripped == zero_outside).tolist()
-            result[rows] = self._describe(scan, [footprints[row] for row in rows], zero_outside)
-        return result
+    def in_slice(self, scan: AdmissionScan, number: int, members: list[Footprint]) -> Array:
+        def over(zero_outside: bool) -> Array:
+            # The paper's windows reach into the zeros that skull stripping leaves.
+            sets = [
+                pixels if (kind == "published region") == zero_outside else pixels[:0] for _, pixels, kind in members
+            ]
+            statistics = partial(window.window_statistics, *plane, zero_outside=zero_outside)
+            return pooled(sets, lambda pixels: [statistics(pixels)], len(self.features), self.settings.pooling)
 
-    def _describe(self, scan: AdmissionScan, footprints: Sequence[Footprint], zero_outside: bool) -> Array:
-        def one(number: int, members: list[Footprint]) -> Array:
-            def compute(pixels: Array) -> list[Array]:
-                return [window.window_statistics(*scan.plane(number), pixels, zero_outside=zero_outside)]
-
-            return pooled([member.pixels for member in members], compute, len(self.features), self.settings.pooling)
-
-        return by_slice(footprints, len(self.features), one)
+        plane = scan.plane(number)
+        return np.fmax(over(False), over(True))
 
 
 @dataclass(frozen=True)
-class Texture:
+class Texture(Family):
     """The paper's FE2: every GLCM feature over (x, y, t), and the number of occupied bins."""
 
     settings: EvolutionSettings
     name = "glcm"
     features = (*glcm.NAMES, "bins")
-    is_embedding = False
 
-    def describe(self, scan: AdmissionScan, footprints: Sequence[Footprint]) -> Array:
+    def in_slice(self, scan: AdmissionScan, number: int, members: list[Footprint]) -> Array:
         (low, high), scale, width = self.settings.window, self.settings.scale, self.settings.bin_width
-
-        def one(number: int, members: list[Footprint]) -> Array:
-            curves, rows = scan.plane(number)
-            # fmax turns NaN into a valid code. No footprint holds such a pixel.
-            bins = np.subtract(np.minimum(np.fmax(curves, low), high), low, dtype=float)
-            bins *= scale
-            bins /= (high - low) * width
-            codes, grey = bins.astype(np.uint16) + np.uint16(1), np.arange(int(scale / width) + 2)
-            return glcm.describe_pixel_sets(codes, grey, rows, [member.pixels for member in members])
-
-        return by_slice(footprints, len(self.features), one)
+        curves, rows = scan.plane(number)
+        # fmax turns NaN into a valid code. No footprint holds such a pixel.
+        bins = np.subtract(np.minimum(np.fmax(curves, low), high), low, dtype=float)
+        bins *= scale
+        bins /= (high - low) * width
+        codes, grey = bins.astype(np.uint16) + np.uint16(1), np.arange(int(scale / width) + 2)
+        return glcm.describe_pixel_sets(codes, grey, rows, [member.pixels for member in members])
 
 
 @dataclass(frozen=True)
-class MapMeans:
+class MapMeans(Family):
     """The maps' means: the yardstick for prediction. They aren't tested."""
 
     name = "maps"
     features = ("cbf", "cbv", "mtt", "tmax")
-    is_embedding = False
 
-    def describe(self, scan: AdmissionScan, footprints: Sequence[Footprint]) -> Array:
-        def one(number: int, members: list[Footprint]) -> Array:
-            def compute(pixels: Array) -> list[Array]:
-                values = np.full((len(pixels), len(self.features)), np.nan)
-                for column, name in enumerate(self.features):
-                    if name in scan.maps:
-                        values[:, column] = scan.maps[name].values[number].ravel()[pixels]
-                return [values]
+    def in_slice(self, scan: AdmissionScan, number: int, members: list[Footprint]) -> Array:
+        lacking = np.full(scan.series.brain.values[number].shape, np.nan, np.float32)
+        planes = [scan.maps[name].values[number] if name in scan.maps else lacking for name in self.features]
 
-            return pooled([member.pixels for member in members], compute, len(self.features), "mean")
+        def at(pixels: Array) -> list[Array]:
+            return [np.column_stack([plane.ravel()[pixels] for plane in planes])]
 
-        return by_slice(footprints, len(self.features), one)
+        return pooled([member.pixels for member in members], at, len(planes), "mean")

@@ -22,7 +22,7 @@ from ..study.layout import folder_name
 from .case import core_origin
 from .description import methods
 from .features import CLINICAL
-from .model import OCCLUDED, RECANALISED, Model, saved_ml
+from .model import OCCLUDED, RECANALISED, Model
 from .reading import reading_to_apply
 from .storage import as_model
 from .table import FeatureTable
@@ -30,16 +30,17 @@ from .table import FeatureTable
 
 def forecast_of(model: Model, table: FeatureTable) -> Forecast:
     found, parts, groups = model.predict(table), dict[str, Image | Mask](), dict[str, dict[str, Any]]()
-    saved = saved_ml(found)
     core, whole = (next((found[n] for n in names if n in found), None) for names in (RECANALISED, OCCLUDED))
     for name, one in found.items():
         stem, (low, high) = folder_name(name), one.interval_ml or (None, None)
         parts |= {f"p_infarct_{stem}": one.probability, f"infarct_{stem}": one.mask}
-        if whole and name in saved:
+        saved_ml = None
+        if whole and name in RECANALISED:
+            saved_ml = whole.expected_ml - one.expected_ml
             gain = np.maximum(whole.probability.values - one.probability.values, 0)
             parts[f"p_saved_{stem}"] = Image(gain, table.grid)
         volumes = {"expected_ml": one.expected_ml, "expected_low_ml": low, "expected_high_ml": high}
-        volumes |= {"mask_ml": one.mask.volume_ml, "saved_ml": saved.get(name)}
+        volumes |= {"mask_ml": one.mask.volume_ml, "saved_ml": saved_ml}
         groups[name] = {key: ml and round(ml, 2) for key, ml in volumes.items()}
         groups[name] |= {"trained_on": int(model.groups[name].facts["people"]), "map": f"p_infarct_{stem}"}
     pair = None

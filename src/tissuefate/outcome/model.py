@@ -1,6 +1,6 @@
 """A trained model: one classifier for each group, and the input that they accept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,7 +43,7 @@ class Model:
     recipe: Recipe
     inputs: Inputs
     groups: dict[str, GroupModel]
-    spacing_mm: tuple[Span, Span, Span]
+    spacing_mm: tuple[Span, ...]
     ranges: dict[str, dict[str, Span]]
     scans: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
@@ -125,21 +125,13 @@ def scan_mark(fingerprint: str | None) -> str:
     return f"{seed_for(fingerprint or '', 0):016x}"
 
 
-def spacing_spans(spacings_mm: Sequence[Array]) -> tuple[Span, Span, Span]:
-    slices, rows, columns = (_span(axis) for axis in np.transpose(spacings_mm))
-    return slices, rows, columns
+def spacing_spans(spacings_mm: Sequence[Array]) -> tuple[Span, ...]:
+    return tuple(map(_span, np.transpose(spacings_mm)))
 
 
 def column_ranges(examples: Sequence[Example], columns: Sequence[str]) -> dict[str, Span]:
     ends = np.array([end(example.table.values, axis=0) for example in examples for end in (np.min, np.max)])
     return {name: _span(column) for name, column in zip(columns, ends.T, strict=True)}
-
-
-def saved_ml(predictions: Mapping[str, Prediction]) -> dict[str, float]:
-    """For each recanalised group, the occluded group's expected infarct minus its own. It may be negative."""
-    occluded = next((predictions[name] for name in OCCLUDED if name in predictions), None)
-    names = [name for name in predictions if name in RECANALISED]
-    return {name: occluded.expected_ml - predictions[name].expected_ml for name in names} if occluded else {}
 
 
 def _span(values: Array) -> Span:

@@ -66,12 +66,7 @@ def write_model(model: Model, folder: Path) -> None:
         for name, array in group.classifier.state().items()
     }
     np.savez_compressed(folder / ARRAYS, **arrays)
-    groups = [
-        _Group(
-            name, group.threshold, group.calibration, group.errors, group.facts, model.ranges[name], group.adjustment
-        )
-        for name, group in model.groups.items()
-    ]
+    groups = [_Group(name=name, ranges=model.ranges[name], **_tuning(group)) for name, group in model.groups.items()]
     saved = {
         # A release that knows no covariates must refuse a model with them, and can still read the others.
         "format": FORMAT if model.inputs.covariates else 1,
@@ -83,6 +78,10 @@ def write_model(model: Model, folder: Path) -> None:
     saved = json.loads(json.dumps(saved, allow_nan=False))
     text = json.dumps(saved | {"checksum": checksum(saved, folder)}, indent=1)
     (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
+
+
+def _tuning(group: GroupModel | _Group) -> dict[str, Any]:
+    return {name: getattr(group, name) for name in ("threshold", "calibration", "errors", "facts", "adjustment")}
 
 
 def checksum(saved: dict[str, Any], folder: Path) -> str:
@@ -146,14 +145,6 @@ def _model(saved: _Description, folder: Path) -> Model:
                     raise ValueError("an effect has no column or no range")
             classifier = saved.recipe.unfitted(columns)
             classifier.restore({name: arrays[f"{number}.{name}"] for name in classifier.STATE}, len(columns))
-            groups[group.name] = GroupModel(
-                saved.recipe,
-                classifier,
-                group.threshold,
-                group.calibration,
-                group.errors,
-                group.facts,
-                group.adjustment,
-            )
+            groups[group.name] = GroupModel(saved.recipe, classifier, **_tuning(group))
     ranges = {group.name: {name: group.ranges[name] for name in columns} for group in saved.groups}
     return Model(saved.recipe, saved.inputs, groups, saved.spacing_mm, ranges, saved.scans, saved.notes)

@@ -83,14 +83,12 @@ class Inputs:
                 raise InputError(f"The patients share no perfusion map or ADC. Pick some who do, with {named.only}.")
         needs = {FEATURES[name].needs for name in features}
         uses_core = "core" in needs or recipe.normalisation == "mirror"
-        inputs = cls(
-            features=features,
-            maps=maps if needs & set(MAPS) - {"adc"} else None,
-            cores=tuple(sorted({core for one in patients if (core := core_for(one, recipe.core))}))
-            if uses_core
-            else (),
-            regions=usual.region_names if "region" in features else {},
+        cores = sorted({core for one in patients if uses_core and (core := core_for(one, recipe.core))})
+        maps, regions = (
+            maps if needs & set(MAPS) - {"adc"} else None,
+            usual.region_names if "region" in features else {},
         )
+        inputs = cls(features=features, maps=maps, cores=tuple(cores), regions=regions)
         for patient in patients:
             if problem := inputs.refusal(patient, recipe):
                 raise InputError(f"{patient.id}: {problem} Or leave them out with {named.exclude}.")
@@ -163,25 +161,18 @@ class Inputs:
         wanted = case.inside if recipe.both_sides else case.affected
         # Peerlings et al. model the parenchyma, and Winder et al. all but the CSF.
         rows = (wanted & case.solid if recipe.sampling == "slices" else wanted).values.copy()
-        columns: list[Array | float] = []
+        columns, count = list[Array | float](), np.count_nonzero(rows)
         for name in self.features:
             found = FEATURES[name].compute(around)
             column = found.values[rows] if isinstance(found, Image) else found
             columns += [column == label for label in self.regions] if name == "region" else [column]
-        values = _stacked(columns, int(rows.sum()))
+        values = np.stack([np.broadcast_to(column, count) for column in columns], axis=1, dtype=np.float32)
         known = np.isfinite(values).all(axis=1)
         rows[rows] = known
         if not (rows & case.affected.values).any():
             raise InputError("No voxel of the affected hemisphere has all of the model's features. Check the maps.")
         masks = Mask(rows, case.grid), case.inside, case.affected, case.left
         return FeatureTable(values[known], *masks, self.encode(case.clinical))
-
-
-def _stacked(columns: Sequence[Array | float], rows: int) -> Array:
-    values = np.empty((rows, len(columns)), np.float32)
-    for place, column in enumerate(columns):
-        values[:, place] = column
-    return values
 
 
 def _named(need: str) -> str:

@@ -13,6 +13,7 @@ from .trees import Trees
 _BINS = 128
 _ROWS_FOR_A_TREE = 50_000
 _BLOCK = 4096
+_Tree = tuple[Array, ...]
 
 
 class Forest(Trees):
@@ -24,22 +25,14 @@ class Forest(Trees):
     def _fit(self, values: Array, labels: Bools, weights: Array | None) -> None:
         rng, count, (bins, lows, highs) = np.random.default_rng(self.seed), len(values), _binned(values)
         gains, shares = np.zeros(values.shape[1]), None if weights is None else np.cumsum(weights) / weights.sum()
-        # A first node that nothing leads to keeps the arrays from being empty when no tree could split.
-        parts: list[tuple[Array, ...]] = [
-            (np.zeros(1, np.int32), np.zeros(1), np.full((1, 2), -1, np.int32), np.empty(0))
-        ]
-        roots, nodes, ends, size = [], 1, 0, min(count, _ROWS_FOR_A_TREE)
+        trees, size = [], min(count, _ROWS_FOR_A_TREE)
         for _ in range(self.trees):
             drawn = rng.integers(count, size=size) if shares is None else shares[:-1].searchsorted(rng.random(size))
             rows, times = np.unique(drawn.astype(np.uint32), return_counts=True)
             # One addition then counts a row and its label: draws in the low half, and class 1 in the high.
             counts = times * (1 + (labels[rows].astype(np.int64) << 32))
-            root, *tree = _grow(bins, rows, counts, lows, highs, gains, nodes, ends, int(rng.integers(2**32)))
-            roots.append(root)
-            parts.append(tuple(tree))
-            nodes, ends = nodes + len(tree[0]), ends + len(tree[3])
-        self.column_, self.split_, self.children_, self.leaves_ = map(np.concatenate, zip(*parts, strict=True))
-        self.roots_, self.importance_ = np.array(roots, np.int32), gains / (gains.sum() or 1)
+            trees.append(_grow(bins, rows, counts, lows, highs, gains, int(rng.integers(2**32))))
+        self._keep(trees, gains)
 
     def _risk(self, values: Array) -> Array:
         return np.clip(self._sum(values) / len(self.roots_), 0, 1)
@@ -70,21 +63,11 @@ def _place(values: Array, tops: Array, bins: Array) -> None:
 
 
 @kernel
-def _grow(
-    bins: Array,
-    rows: Array,
-    counts: Array,
-    lows: Array,
-    highs: Array,
-    gains: Array,
-    node_0: int,
-    leaf_0: int,
-    seed: int,
-) -> tuple[int, Array, Array, Array, Array]:
-    """One tree's root, columns, splits, children and leaves, numbered from ``node_0`` and ``leaf_0``."""
+def _grow(bins: Array, rows: Array, counts: Array, lows: Array, highs: Array, gains: Array, seed: int) -> _Tree:
+    """One tree's columns, splits, children and leaves. Each split's gain is added to its column's."""
     size, columns, low_half = len(rows), len(bins), 2**32 - 1
     column, split, leaves = np.empty(size, np.int32), np.empty(size), np.empty(size)
-    # The last link is the root.
+    # The last link leads to the root, and isn't kept.
     links, histogram = np.empty(2 * size + 1, np.int32), np.zeros(_BINS, np.int64)
     stack, order = np.zeros((size + 1, 5), np.int64), np.arange(columns)
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, size, counts.sum(), 2 * size
@@ -122,7 +105,7 @@ def _grow(
                 left, below = left + histogram[above], above
                 histogram[above] = 0
         if best_column < 0:
-            leaves[ends], links[link] = dead / every, ~(leaf_0 + ends)
+            leaves[ends], links[link] = dead / every, ~ends
             ends += 1
             continue
         binned, middle = bins[best_column], 0
@@ -132,11 +115,10 @@ def _grow(
             own_rows[place], own_counts[place] = row, count
             middle += binned[row] <= best_bin
         gains[best_column] += best / every
-        column[nodes], links[link] = best_column, node_0 + nodes
+        column[nodes], links[link] = best_column, nodes
         split[nodes] = (highs[best_column, best_bin] + lows[best_column, next_bin]) / 2
         for side, part in enumerate(((start, start + middle, best_left), (start + middle, stop, total - best_left))):
             stack[top, 0], stack[top, 1], stack[top, 2] = part
             stack[top, 3], stack[top, 4], top = 2 * nodes + side, constant, top + 1
         nodes += 1
-    children = links[: 2 * nodes].copy().reshape(nodes, 2)
-    return links[2 * size], column[:nodes].copy(), split[:nodes].copy(), children, leaves[:ends].copy()
+    return column[:nodes].copy(), split[:nodes].copy(), links[: 2 * nodes].copy().reshape(-1, 2), leaves[:ends].copy()

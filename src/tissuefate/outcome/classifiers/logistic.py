@@ -39,7 +39,7 @@ class Logistic(Classifier):
                 f"Check the maps, or choose other {named.features} in `train` or `evaluate`."
             )
         fit = LogisticRegression(solver="newton-cholesky", tol=1e-9, warm_start=True)
-        # Most steps are taken on a few rows, which leaves two or three for them all. Only a ridge keeps that start finite.
+        # Most steps are taken on a few rows, which leaves two or three for all. Only a ridge keeps that start finite.
         if self.ridge and (step := len(values) // _WARM_UP_ROWS) > 1 and 0 < labels[::step].mean() < 1:
             fit.set_params(C=step / self.ridge)
             fit.fit(scaled[::step], labels[::step], None if weights is None else weights[::step])

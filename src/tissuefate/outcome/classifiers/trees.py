@@ -3,6 +3,7 @@
 So a stored model needs no particular LightGBM, and predicting never loads its OpenMP runtime.
 """
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,7 @@ _SETTINGS: dict[str, Any] = {
     "deterministic": True,
     "force_col_wise": True,
 }
+_FIELDS = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 
 
 class Trees(Classifier):
@@ -41,6 +43,18 @@ class Trees(Classifier):
         **dict.fromkeys(("split", "leaves", "importance"), (np.float64, 1)),
         "children": (np.int32, 2),
     }
+
+    def _keep(self, trees: Sequence[Sequence[Array]], gains: Array) -> None:
+        """Join trees, each as its own columns, splits, children and leaves."""
+        # A first node that nothing leads to keeps the arrays from being empty when no tree could split.
+        parts, roots, nodes, ends = [(np.zeros(1), np.zeros(1), np.full((1, 2), -1), np.empty(0))], [], 1, 0
+        for column, split, children, leaves in trees:
+            roots.append(nodes if len(column) else ~ends)
+            parts.append((column, split, np.where(children < 0, children - ends, children + nodes), leaves))
+            nodes, ends = nodes + len(column), ends + len(leaves)
+        column, self.split_, children, self.leaves_ = map(np.concatenate, zip(*parts, strict=True))
+        self.roots_, self.column_, self.children_ = (np.array(one, np.int32) for one in (roots, column, children))
+        self.importance_ = gains / (gains.sum() or 1)
 
     def _sum(self, values: Array) -> Array:
         return _walk(transposed(values), self.roots_, self.column_, self.split_, self.children_, self.leaves_)
@@ -74,26 +88,12 @@ class Boosted(Trees):
         own = {"learning_rate": min(8 / self.trees, 0.3), "monotone_constraints": list(self.directions)}
         data = lightgbm.Dataset(values, labels.astype(np.float32), weight=weights)
         booster = lightgbm.train(_SETTINGS | own | {"seed": self.seed}, data, self.trees, keep_training_booster=True)
-        gain = booster.feature_importance("gain")
-        self.importance_ = gain / (gain.sum() or 1)
-        # A first node that nothing leads to keeps the arrays from being empty when no tree could split.
-        roots, columns, splits, children, leaves = [], [np.zeros(1)], [np.zeros(1)], [np.full((1, 2), -1)], []
-        nodes, ends = 1, 0
+        trees = []
         for text in booster.model_to_string().partition("end of trees")[0].split("\nTree=")[1:]:
             tree = dict(line.partition("=")[::2] for line in text.splitlines())
-            column, split, left, right, leaf = (
-                np.array(tree[name].split(), float)
-                for name in ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
-            )
-            pairs = np.column_stack([left, right])
-            roots.append(nodes if len(column) else ~ends)
-            children.append(np.where(pairs < 0, pairs - ends, pairs + nodes))
-            columns.append(column)
-            splits.append(split)
-            leaves.append(leaf)
-            nodes, ends = nodes + len(column), ends + len(leaf)
-        self.roots_, self.split_, self.leaves_ = np.array(roots, np.int32), *map(np.concatenate, (splits, leaves))
-        self.column_, self.children_ = (np.concatenate(parts).astype(np.int32) for parts in (columns, children))
+            column, split, left, right, leaves = (np.array(tree[name].split(), float) for name in _FIELDS)
+            trees.append((column, split, np.column_stack([left, right]), leaves))
+        self._keep(trees, booster.feature_importance("gain"))
 
 
 @kernel
