@@ -149,9 +149,13 @@ class PatientFolder:
         arrays = replace(self, reread_as=None).cached(f"maps-{method}", fitted)
         return {name: Image(values, self.working_grid) for name, values in arrays.items()}
 
+    @property
+    def stamp(self) -> str:
+        """It changes with any of the patient's files, with how they are read, and with tissuefate's version."""
+        return digest([self.reread_as, checksums(self.path, {*self.files, RECORD}, self.cache), version("tissuefate")])
+
     def cached(self, name: str, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-        files = checksums(self.path, {*self.files, RECORD}, self.cache)
-        path = self.cache / f"{digest([name, self.reread_as, files, version('tissuefate')])}.npz"
+        path = self.cache / f"{digest([name, self.stamp])}.npz"
         with suppress(*UNREADABLE), path.open("rb") as file:
             return dict(np.load(file))
         arrays: dict[str, Any] = compute()
