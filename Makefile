@@ -24,7 +24,9 @@ docs: $(READY)
 lowest: $(READY)
 	.ci/lowest
 
+# Scripts that need the same simulated cohort share it, in a folder of this run.
 validate: $(READY)
+	export TISSUEFATE_SCRATCH=$$(mktemp -d); trap 'rm -r "$$TISSUEFATE_SCRATCH"' EXIT; \
 	for script in validation/[a-z]*.py; do $(BIN)/python $$script || failed=1; done; exit $${failed:-0}
 
 benchmark: $(READY)
