@@ -92,8 +92,10 @@ def read_manifest(folder: Path) -> tuple[str, dict[str, int]]:
     """The kind of result in a folder, and the checksum that each of its files was written with."""
     try:
         manifest = json.loads((folder / MANIFEST).read_text())
-        inside = folder.resolve()
-        files = {name: crc for name, crc in manifest["files"].items() if inside in (folder / name).resolve().parents}
+        # A study has tens of thousands of files, so only their folders are followed to see where they lead.
+        inside, parents = folder.resolve(), {name: os.path.dirname(name) for name in manifest["files"]}  # noqa: PTH120
+        ours = {parent for parent in set(parents.values()) if (folder / parent).resolve().is_relative_to(inside)}
+        files = {name: crc for name, crc in manifest["files"].items() if parents[name] in ours}
         return manifest["kind"], files
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / MANIFEST}: this list of results is damaged. Choose a new folder.") from error
