@@ -1,11 +1,13 @@
 """A study's method and rule: which later commands get which, and what a second run keeps."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tissuefate import InputError, Settings, StudySettings, analyse_perfusion, prepare_study
+from tissuefate import InputError, Patient, Settings, StudySettings, analyse_perfusion, prepare_study
 from tissuefate.lesion.overlap import dice
 from tissuefate.lesion.rules import CONVENTIONAL, DEFAULT
 
@@ -24,6 +26,18 @@ def test_a_default_study_gives_what_a_run_by_another_method_gives(study, simulat
     assert patient.masks(drawn=False).volumes["core_ml"] == pytest.approx(direct.volumes.core_ml, abs=0.2)
 
 
+def test_an_erased_artefact_stays_out_under_another_rule(own_study):
+    patient = own_study["sim001"]
+    shutil.copy(patient.folder / "core.nii.gz", patient.folder / "given_ignore.nii.gz")
+    erased = Patient.in_study(
+        patient.entry, replace(patient.stored, files=[*patient.stored.files, "given_ignore.nii.gz"])
+    )
+    before, after = (
+        one.read_as("ssvd", "vitrea").mask("hypoperfused") & patient.mask("core") for one in (patient, erased)
+    )
+    assert (before.volume_ml > 1, after.count) == (True, 0)
+
+
 def test_a_study_keeps_its_settings_and_can_still_give_the_default_reading(study, simulated, table, tmp_path, cli):
     cohort = table({"patient": "a", "perfusion": simulated / "scans/sim001/perfusion.nii.gz"})
     assert (
@@ -36,7 +50,7 @@ def test_a_study_keeps_its_settings_and_can_still_give_the_default_reading(study
     np.testing.assert_array_equal(patient.maps()["cbf"].values, study["sim001"].maps()["cbf"].values)
     assert patient.volumes["core_ml"] == study["sim001"].masks(drawn=False).volumes["core_ml"]
     patient.stored.readings["tissue"]["reasons"].append("No reference.")
-    assert again.study.read_as(lambda _: DEFAULT).left_out[0].reason.endswith("failed. No reference.")
+    assert again.study.each(lambda one: one.read_as(*DEFAULT)).left_out[0].reason.endswith("failed. No reference.")
     patient.stored.readings.clear()
     with pytest.raises(InputError, match="Prepare the study again"):
         patient.read_as(*DEFAULT)

@@ -144,8 +144,8 @@ def test_imported_maps_give_the_true_regions_once_their_scale_is_right(prepared,
     assert dice(masks.core, true("core").above(0)) > 0.95
     with pytest.raises(InputError, match=r"--cbf-scale 0\.1"):
         patient.maps()["cbf"]
-    with pytest.raises(InputError, match="CBV and MTT are needed"):
-        patient.maps().require("cbf", "cbv", "mtt")
+    with pytest.raises(InputError, match="CBV is needed"):
+        patient.maps()["cbv"]
 
 
 def test_imported_maps_can_be_chosen_over_the_scans(prepared, simulated, true):
@@ -235,8 +235,8 @@ def test_the_real_isles_2018_patient_goes_as_far_as_its_maps_allow(public_data, 
     cbf = patient.maps()["cbf"]
     assert cbf.values_in(cbf.measured()) == pytest.approx(stored.values_in(cbf.measured()) / 10, rel=1e-3)
     assert "lack Tmax" in " ".join(patient.stored.notes)
-    with pytest.raises(InputError, match="MTT and Tmax are needed"):
-        patient.maps().require("cbf", "cbv", "mtt", "tmax")
+    with pytest.raises(InputError, match="Tmax is needed"):
+        patient.maps()["tmax"]
 
 
 def test_a_real_patient_with_diffusion_alone_gets_a_core_and_no_penumbra(public_data, table, tmp_path):

@@ -38,15 +38,14 @@ def table_of(patient: Patient, model: Model) -> FeatureTable:
 def accepted(model: Model, study: Study, notes: Notes) -> Study:
     """With the maps and the core that the model was trained on, and without the patients whom it refuses."""
 
-    def refusal(patient: Patient) -> str | None:
-        try:
-            model.inputs.encode(values_of(patient))
-            return model.inputs.refusal(patient, model.recipe)
-        except InputError as error:
-            return str(error).removeprefix(f"{patient.id}: ")
+    def as_trained(patient: Patient) -> Patient:
+        patient = patient.read_as(*reading_to_apply(model.recipe, model.inputs, patient.reading))
+        model.inputs.encode(values_of(patient))
+        if problem := model.inputs.refusal(patient, model.recipe):
+            raise InputError(problem)
+        return patient
 
-    kept = study.read_as(lambda patient: reading_to_apply(model.recipe, model.inputs, patient.reading))
-    kept = kept.without(refusal).or_refuse()
+    kept = study.each(as_trained).or_refuse()
     for out in kept.left_out[len(study.left_out) :]:
         notes.add(f"{out.id}: {out.reason}", "failed")
     return kept
@@ -82,7 +81,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, study: Study, recipe: Recipe, notes: Notes, folds: int | None = None) -> Self:
-        study = with_outcome(study.read_as(lambda patient: reading_to_train(recipe, patient.reading)))
+        study = with_outcome(study.each(lambda patient: patient.read_as(*reading_to_train(recipe, patient.reading))))
         study = with_values(study, recipe.covariates)
         recipe = _safe_for(recipe, study, folds, notes)
         covariates = covariates_of(study, recipe.covariates, folds, notes)

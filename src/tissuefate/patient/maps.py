@@ -28,28 +28,20 @@ class Maps(Mapping[str, Image]):
     def by_name(self) -> dict[str, Image]:
         return self.images
 
+    def __getitem__(self, name: str) -> Image:
+        whose, have = f"{self.patient}: " * bool(self.patient), " and ".join(map(LABELS.__getitem__, self))
+        if name not in self:
+            raise InputError(
+                f"{whose}{LABELS.get(name, name)} is needed, but the maps are only {have}. "
+                "Add the missing maps or the perfusion scan to the cohort table."
+            )
+        if name in self.off_scale:
+            raise InputError(whose + self.off_scale[name])
+        return self.images[name]
+
     @property
     def in_scale(self) -> dict[str, Image]:
         return {name: image for name, image in self.images.items() if name not in self.off_scale}
-
-    def require(self, *names: str) -> None:
-        """Refuse, naming all that are missing, unless each of these maps is there in its true unit."""
-        if missing := [LABELS.get(name, name) for name in names if name not in self.images]:
-            have = " and ".join(LABELS.get(name, name) for name in self.images) or "none"
-            raise InputError(
-                f"{self._whose}{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} needed, but the "
-                f"maps are only {have}. Add the missing maps or the perfusion scan to the cohort table."
-            )
-        if wrong := [self.off_scale[name] for name in names if name in self.off_scale]:
-            raise InputError(self._whose + " ".join(wrong))
-
-    @property
-    def _whose(self) -> str:
-        return f"{self.patient}: " if self.patient else ""
-
-    def __getitem__(self, name: str) -> Image:
-        self.require(name)
-        return self.images[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.images

@@ -106,26 +106,24 @@ class Study:
         kept = [patient for patient, reason in reasons if not reason]
         return replace(self, patients=kept, left_out=self.left_out + gone)
 
-    def read_as(self, reading_for: Callable[[Patient], tuple[str, str]]) -> Self:
-        """With each patient read by that method and rule, and without those who can't be.
+    def each(self, change: Callable[[Patient], Patient]) -> Self:
+        """The study with each patient changed, and without those who can't be.
 
         Args:
-            reading_for: Gives a patient's method and rule.
+            change: Gives the new patient, or raises InputError with the reason to leave them out.
         """
-
-        def reason(patient: Patient) -> str | None:
+        kept, gone = [], []
+        for patient in self:
             try:
-                patient.read_as(*reading_for(patient))
+                kept.append(change(patient))
             except InputError as error:
-                return str(error).removeprefix(f"{patient.id}: ")
-            return None
-
-        kept = self.without(reason)
-        return replace(kept, patients=[patient.read_as(*reading_for(patient)) for patient in kept])
+                reason = str(error).removeprefix(f"{patient.id}: ")
+                gone.append(Standing(patient.entry, "unsuitable", reason, patient.stored))
+        return replace(self, patients=kept, left_out=self.left_out + gone)
 
     def conventional(self) -> Self:
         """With bSVD and RAPID's thresholds, as in the papers, in the place of the default method and rule."""
-        return self.read_as(lambda patient: CONVENTIONAL if patient.reading == DEFAULT else patient.reading)
+        return self.each(lambda patient: patient.read_as(*CONVENTIONAL) if patient.reading == DEFAULT else patient)
 
     def grouped(self) -> Self:
         """Without the patients whose group is unknown, unless nobody has one.

@@ -62,7 +62,7 @@ def _write_subject(patient: Patient, folder: Path, subject: str, mni: bool) -> N
     # The input's own order of axes, so that the images overlay it voxel for voxel.
     grid = patient.stored.own_grid
     shared: dict[str, Any] = {"LeftAndRightAreKnown": patient.stored.side_is_known}
-    moved = shared | {"Registration": "affine", "AffineToTemplate": to_mni(patient).matrix.tolist()}
+    moved = shared | {"Registration": "affine", "AffineToTemplate": to_mni(patient).matrix.round(9).tolist()}
     derivatives, place = list(derivatives_of(patient)), folder / subject
     thread_map(lambda one: one.on(grid).write(place, subject, shared), derivatives)
     if mni:
