@@ -29,8 +29,9 @@ class Maps(Mapping[str, Image]):
         return self.images
 
     def __getitem__(self, name: str) -> Image:
-        whose, have = f"{self.patient}: " * bool(self.patient), " and ".join(map(LABELS.__getitem__, self))
+        whose = f"{self.patient}: " * bool(self.patient)
         if name not in self:
+            have = " and ".join(LABELS.get(one, one) for one in self)
             raise InputError(
                 f"{whose}{LABELS.get(name, name)} is needed, but the maps are only {have}. "
                 "Add the missing maps or the perfusion scan to the cohort table."
