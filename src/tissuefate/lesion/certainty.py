@@ -18,6 +18,7 @@ from .volumes import Range
 _Z = 1.645  # of a 90 % range
 _RESIDUE_SD = 0.15  # of log flow: no curve shows its residue's shape well enough for less
 _WIDTH_SD = 0.012  # of log flow, for each second of the bolus's width: a wide one hides the MTT
+_OVERREAD = 0.6  # of those errors, toward reading flow too high: collaterals disperse the bolus, so it reads low
 _VOXEL_SD = 0.1  # of log flow, in any one voxel
 _RESIDUE_SD_S = 0.3  # the same, of Tmax
 # An edge is found to within this many mm, and further by this many for each unit of a healthy curve's relative noise.
@@ -68,7 +69,7 @@ def certainty(maps: PerfusionMaps, regions: Regions, rule: Rule, brain: Mask, no
         share = min(region.volume_ml / max(whole.volume_ml, 1e-9), 1)
         return float(max(region.volume_ml - below, 0)), float(region.volume_ml + above + share * hidden_ml)
 
-    lower, higher = (flow.below(core_flow * np.exp(sign * flow_sd)) for sign in (-1, 1))
+    lower, higher = (flow.below(core_flow * np.exp(share * flow_sd)) for share in (-1, _OVERREAD))
     later, earlier = (maps.tmax.above(late_s + sign * time_sd_s) for sign in (1, -1))
     notes.method("The 90 % ranges follow from this scan's noise, frame-to-frame shading, AIF and unmeasured brain.")
     if regions.core is core:

@@ -64,8 +64,9 @@ def fit_aif(artery: Vessel, tissue: Array, times_s: Array, modality: str, notes:
     shading = (roughness(tissue) ** 2 + (_MISFIT * normal.height) ** 2) * (shared + 0.2 * np.eye(len(ramp)))
     shading += normal.height**2 * (_TISSUE_DRIFT**2 * np.outer(ramp, ramp) + 0.01)
     cross = doubt @ passages.transpose(0, 2, 1)
-    # The last term leaves the blood volume free.
-    total, left = passages @ cross + shading + 0.01 * np.outer(tissue, tissue), tissue - passages @ aif
+    passed = passages @ aif
+    # The last term leaves the blood volume free, or some of the bolus would pass for shading.
+    total, left = passages @ cross + shading + passed[:, :, None] * passed[:, None], tissue - passed
     solved = np.linalg.solve(total, left[..., None])
     # The determinant is left out: it rewards long passages for hiding the AIF's noise, which makes a dim AIF early.
     cost = (left * solved[..., 0]).sum(axis=1)

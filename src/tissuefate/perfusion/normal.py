@@ -12,7 +12,9 @@ from ..image.regional import regional_mean
 
 _DETAIL_MM = 1.5  # enough smoothing to show the 8 HU between grey and white in a noisy baseline
 _REGION_MM = 9.0  # wider than a gyrus, so that the hemispheres are alike at this scale
-_OEDEMA_MM = 5.0  # narrow enough to show the oedema of a core as small as the putamen
+_OEDEMA_MM = 4.0  # narrow enough to show the oedema of a core as small as the putamen
+_UNBLURRED = 0.65  # the share of a core's oedema that is left after that blur, in the outer cm that holds most of it
+_ASYMMETRY = 0.012  # the share of their brightness by which healthy opposite regions differ: about 0.4 HU
 _SHADING_MM = 25.0  # a coil's or the beam's shading changes no faster than this
 _MOST_OEDEMA = 0.15  # the largest share of its brightness that fresh oedema takes from tissue
 _CLASSES = 12  # of brightness, each with as many voxels
@@ -26,8 +28,8 @@ def normal_blood(baseline: Image, enhancement: Image, tissue: Mask, midline: Mid
     grid, density = baseline.grid, baseline.smoothed(_DETAIL_MM, in_plane=True)
     level = regional_mean(density, tissue, _OEDEMA_MM)
     # Oedema darkens the core, which would make its grey matter pass for white.
-    lost = np.clip(_opposite(level, midline).values - level.values, 0, _MOST_OEDEMA * level.values)
-    restored = Image(density.values + np.nan_to_num(lost), grid)
+    darker = _opposite(level, midline).values - (1 + _ASYMMETRY) * level.values
+    restored = Image(density.values + np.nan_to_num(np.clip(darker / _UNBLURRED, 0, _MOST_OEDEMA * level.values)), grid)
     brightness = Image(restored.values / regional_mean(restored, tissue, _SHADING_MM).values, grid)
 
     healthy = better_half(enhancement, tissue & brightness.measured(), midline).values
