@@ -27,7 +27,7 @@ _MM_PER_S = 1.0  # how far the hypoperfused region's edge moves with Tmax
 _EDGE_BLUR = 1.7  # any one stretch of an edge is this many times less sure than the edge's mean place
 _SHELL_MM = 2.0
 _PIECE_ML = 2.0  # pooling can make or lose a piece this large
-_WIDEST_ML = 70.0  # a range this wide spans every trial's limit on the core
+_WIDEST_ML = 50.0  # a range this wide spans DAWN's limits on the core, or one of them and DEFUSE 3's
 _BEYOND_ML = 2.0  # past a range: no more than rounding and a speck
 _UNSEEN_CORE = 0.4  # of the hypoperfused volume for each unit of noise: core too small or shallow to survive pooling
 # Past this relative noise in healthy tissue's pooled curve, that of a core at DEAD_FLOW is under twice its noise.
