@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import form_writers as w
@@ -150,7 +150,7 @@ def test_decoder_that_dies_costs_only_its_own_frame(monkeypatch):
         return os.kill(os.getpid(), signal.SIGKILL) if job == 2 else job
 
     monkeypatch.setattr(decode, "_decode", fragile)
-    with decode.decoders() as pool:
+    with closing(decode.Decoders()) as pool:
         assert pool.decode(list(range(9))) == [0, 1, None, *range(3, 9)]
 
 
@@ -163,7 +163,7 @@ def test_frames_are_decoded_side_by_side(tmp_path, monkeypatch):
 
     monkeypatch.setattr(decode, "_decode", meet)
     monkeypatch.setattr(decode, "cores", lambda: 2)
-    with decode.decoders() as pool:
+    with closing(decode.Decoders()) as pool:
         assert len(set(pool.decode([0, 1])) - {None}) == 2
 
 

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from patients import simulated, varied
 
+from tissuefate import Settings, analyse_perfusion
 from tissuefate.anatomy.mr_brain import mr_brain
 from tissuefate.base.notes import Notes
+from tissuefate.image import Grid
 from tissuefate.image.grid import apply_affine
 from tissuefate.io.read import read_scan
+from tissuefate.perfusion import correct_motion
 from tissuefate.perfusion.motion import estimate_motion
 from tissuefate.simulation.mri import MR_PROTOCOL, simulate_mr
 from tissuefate.simulation.scanner import Movement
@@ -43,7 +46,7 @@ def test_mri_at_a_matrix_of_64_is_corrected():
 
 def test_pixels_wider_than_the_skull_is_thick_still_give_landmarks():
     scan, truth = simulated(varied(movement=Movement(), protocol={"frames": 18}))
-    series = scan.series.binned((1, 5, 5))
+    series = scan.full_size.binned((1, 5, 5))
     motion = estimate_motion(series, truth.brain.resampled_to(series.grid), Notes())
     assert motion.displacement_mm.max() < 0.5
 
@@ -58,3 +61,20 @@ def test_real_volunteers_at_a_matrix_of_64(public_data):
     # This one turns their head far in the third volume, and is back by the sixth.
     motion, notes = followed("ge-dv26-epi.zip")
     assert (motion.usable[[1, 2, 5, 9]].tolist(), notes.quality) == ([True, False, True, True], "failed")
+
+
+def test_a_scan_of_noise_with_no_head_fails_quality_control():
+    values = np.random.default_rng(0).normal(35, 5, (40, 40, 4, 10))
+    settings = Settings(modality="ct", frame_interval_s=2)
+    assert analyse_perfusion(values, settings=settings, affine=np.diag([3.0, 3, 5, 1])).quality == "failed"
+
+
+@pytest.mark.parametrize(
+    ("factors", "quality"),
+    [((1, 1, 1), "ok"), ((1, 0.14, 0.14), "failed"), ((1, 2, 2), "failed"), ((4, 1, 1), "review")],
+)
+def test_a_head_of_impossible_size_is_doubted(factors, quality):
+    scan = simulated(varied(movement=Movement(), protocol={"frames": 18}))[0]
+    grid = Grid.upright(scan.stored_grid.shape, scan.stored_grid.spacing_mm * factors)
+    notes = correct_motion(replace(scan, series=replace(scan.series, grid=grid), stored_grid=grid)).notes
+    assert [note.quality for note in notes.remarks if "voxel sizes" in note.text] == [quality] * (quality != "ok")

@@ -53,10 +53,10 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
         yield from items
         return
     with ThreadPoolExecutor(1) as pool:
-        following = partial(pool.submit, copy_context().run, next, items, None)
-        coming = following()
+        following: Any = partial(copy_context().run, next, items, None)
+        coming = pool.submit(following)
         while (item := coming.result()) is not None:
-            coming = following()
+            coming = pool.submit(following)
             yield item
 
 

@@ -1,7 +1,7 @@
 """Values on a grid: images, masks and dynamic series."""
 
 from .grid import Grid, Transform
-from .series import Series
+from .series import Frames, Series
 from .volume import Image, Mask
 
-__all__ = ["Grid", "Image", "Mask", "Series", "Transform"]
+__all__ = ["Frames", "Grid", "Image", "Mask", "Series", "Transform"]

@@ -91,6 +91,10 @@ class Mask:
     def empty(cls, grid: Grid) -> Mask:
         return cls(np.zeros(grid.shape, bool), grid)
 
+    @classmethod
+    def full(cls, grid: Grid) -> Mask:
+        return cls(np.ones(grid.shape, bool), grid)
+
     def __and__(self, other: Mask) -> Mask:
         return Mask(self.values & _on(self.grid, other), self.grid)
 

@@ -1,5 +1,6 @@
 """Images that are missing from a series: how much they matter, and what stands in for them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,25 @@ def slice_names(which: Bools) -> str:
     return f"slice{'s' * (len(numbers) > 1)} {numbered(numbers)}"
 
 
-def fill_holes(values: Array, missing: Bools, times_s: Array) -> None:
+def without_holes(where: Path, frames: Iterator[Array], missing: Bools, times_s: Array) -> Iterator[Array]:
+    """The frames, filled in. One with a hole waits for the next whole one, and ``missing`` may grow meanwhile."""
+    waiting: list[Array] = []
+    for number, frame in enumerate(frames):
+        waiting.append(frame)
+        if missing[number].any() and number + 1 < len(missing):
+            continue
+        rows = slice(number + 1 - len(waiting), number + 1)
+        if missing[rows].any():
+            note_holes(where, missing, times_s, Notes())
+            _fill(filled := np.array(waiting), missing[rows], times_s[rows])
+            waiting = list(filled)
+        # The last is kept back, since the next hole may need it.
+        yield from waiting[:-1]
+        del waiting[:-1]
+    yield from waiting
+
+
+def _fill(values: Array, missing: Bools, times_s: Array) -> None:
     """Interpolate each hole in place from its own slice. At either end the nearest image is repeated."""
     for frame, number in np.argwhere(missing):
         known = np.flatnonzero(~missing[:, number])

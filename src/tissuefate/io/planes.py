@@ -20,32 +20,43 @@ _WIDEST_GAP_MM = 30.0
 
 @dataclass(frozen=True)
 class Planes:
-    """The grid that a stack of slices goes onto, and each slice's first pixel as an index (k, row, column) in it."""
+    """The grid that a stack of slices goes onto, and each slice's first pixel as an index (k, row, column) in it.
+
+    There are no ``corners`` if the slices are on the grid already.
+    """
 
     grid: Grid
-    corners: Array
-    is_regular: bool
+    corners: Array | None = None
 
-    def resample(self, values: Array, outside: float, times_s: Array | None = None) -> tuple[Array, Array]:
-        """Frames (frame, slice, row, column) on the grid, as float32, with the times of the new slices."""
-        times_s = np.zeros(values.shape[:2]) if times_s is None else times_s
-        place = np.interp(np.arange(self.grid.shape[0]), self.corners[:, 0], np.arange(len(self.corners))).round(2)
+    def resample(self, values: Array, outside: float, times_s: Array | None = None) -> Array:
+        """One frame on the grid. ``times_s`` (frame, slice) are those of its scan."""
+        if (corners := self.corners) is None:
+            return values
+        below, above, weights = self._blend(corners, np.zeros((1, len(values))) if times_s is None else times_s)
+        result = np.full(self.grid.shape, outside, np.float32)
+
+        def one_slice(new: int) -> None:
+            for old, weight in ((below[new], 1 - weights[new]), (above[new], weights[new])):
+                if weight:
+                    _add_shifted(result[new], values[old] - np.float32(outside), corners[old, 1:], weight)
+
+        thread_map(one_slice, range(len(result)))
+        return result
+
+    def times(self, times_s: Array) -> Array:
+        """Those of the grid's slices."""
+        if self.corners is not None:
+            below, above, weights = self._blend(self.corners, times_s)
+            times_s = times_s[:, below] * (1 - weights) + times_s[:, above] * weights
+        return times_s - times_s.min()
+
+    def _blend(self, corners: Array, times_s: Array) -> tuple[Array, Array, Array]:
+        """For each new slice the old ones around it, and the weight of the upper."""
+        place = np.interp(np.arange(self.grid.shape[0]), corners[:, 0], np.arange(len(corners))).round(2)
         below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
         # A blend of two slabs of a shuttle scan would belong to neither's moment, so the nearer slice is taken whole.
         apart = np.abs(times_s[:, above] - times_s[:, below]).max(axis=0) > _SAME_MOMENT_S
-        weights = np.where(apart, np.rint(place - below), place - below)
-        result = np.empty((len(values), *self.grid.shape), np.float32)
-
-        def one_slice(new: int) -> None:
-            for frame, target in zip(values, result[:, new], strict=True):
-                target.fill(outside)
-                for old, weight in ((below[new], 1 - weights[new]), (above[new], weights[new])):
-                    if weight:
-                        _add_shifted(target, frame[old] - np.float32(outside), self.corners[old, 1:], weight)
-
-        thread_map(one_slice, range(len(place)))
-        new_times = times_s[:, below] * (1 - weights) + times_s[:, above] * weights
-        return result, new_times - new_times.min()
+        return below, above, np.where(apart, np.rint(place - below), place - below)
 
 
 def _add_shifted(target: Array, image: Array, corner: Array, weight: float) -> None:
@@ -98,7 +109,7 @@ def fit_planes(where: Path, origins: Array, steps: Array, shape: tuple[int, ...]
     affine = np.eye(4)
     affine[:3, :3] = axes * sizes
     affine[:3, 3] = origins[0] + affine[:3, :3] @ first
-    return Planes(Grid((count, rows, columns), affine), corners, bool(is_even and is_straight))
+    return Planes(Grid((count, rows, columns), affine), None if is_even and is_straight else corners)
 
 
 def _common_step(where: Path, gaps: Array, notes: Notes) -> float:

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
+from ..base.spelling import named
 from ..image import Image
-from .dicom.read import read_dicom_diffusion, read_dicom_scan
+from .dicom.export import open_export
+from .dicom.plan import plan_export
+from .dicom.read import read_dicom_diffusion
 from .files import is_image_file, open_file
 from .files.series import is_file_scan, plan_file
 from .files.sidecar import read_b_values, read_directions
+from .loading import load_scan
 from .memory import Source, path_of
 from .scan import Modality, Scan
 from .timing import GivenTimes
-from .values import check_hounsfield, measured
-
-_LONGEST_PAUSE_S = 60.0
+from .values import measured
 
 
 @dataclass(frozen=True)
@@ -42,21 +42,24 @@ def read_scan(
     frame_interval_s: float | None = None,
     times_only_if_missing: bool = False,
     modality: Modality | None = None,
+    coarse: bool = False,
 ) -> Scan:
     """Read CT perfusion or DSC-MRI from DICOM (a folder, zip or file), or NIfTI, NRRD or MHA (4D, or a folder of 3D).
 
-    Each repair goes into ``notes``. What can't be repaired raises InputError.
+    Each repair goes into ``notes``. What can't be repaired raises InputError. With ``coarse``, as for any large
+    scan, the frames are averaged onto the working grid as they are read.
     """
     path, given = path_of(source), GivenTimes(frame_times_s, frame_interval_s, times_only_if_missing)
     if is_file_scan(source):
-        scan = plan_file(source, given, notes).load(modality, notes)
+        plan = plan_file(source, given, notes)
     else:
-        scan = read_dicom_scan(path, notes, series, given, modality)
-    if scan.modality == "ct":
-        check_hounsfield(path, scan.series.values)
-    if (pause_s := np.diff(scan.series.times_s, axis=0).max()) > _LONGEST_PAUSE_S:
-        notes.add(f"The scan pauses for {pause_s:.0f} s, so it may hold more than one acquisition.", "review")
-    return scan
+        plan = plan_export(open_export(path, join=True), series, given, notes)
+        if modality and plan.modality not in (None, modality):
+            raise InputError(
+                f"{path}: the headers say {str(plan.modality).upper()}, but {named.modality} says {modality}. "
+                "Leave it out."
+            )
+    return load_scan(plan, modality, notes, coarse=coarse)
 
 
 def read_diffusion(

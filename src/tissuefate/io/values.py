@@ -1,15 +1,12 @@
-"""What stored numbers mean: the type that holds them, and whether they are CT or MRI."""
+"""What stored numbers mean: whether they are CT or MRI, and can be analysed."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.spelling import named
-from ..image import Grid, resample
 from .scan import Modality
 
 AIR_HU = -1024
@@ -17,50 +14,24 @@ AIR_HU = -1024
 HIGHEST_HU = 31000
 PADDING_NOTE = "Padding outside the field of view was turned into air."
 
-Result = TypeVar("Result")
-
-
-class _NeedsFloatsError(Exception):
-    pass
-
-
-def narrowest(load: Callable[[type], Result]) -> Result:
-    """Run ``load`` with int16, and again with float32 if ``store`` finds that int16 would lose something."""
-    try:
-        return load(np.int16)
-    except _NeedsFloatsError:
-        pass
-    return load(np.float32)
-
-
-def store(target: Array, values: Array) -> None:
-    with np.errstate(invalid="ignore", over="ignore"):
-        np.copyto(target, values, casting="unsafe")
-    if target.dtype == np.int16 and not np.can_cast(values.dtype, np.int16) and not np.array_equal(target, values):
-        raise _NeedsFloatsError
-
 
 def measured(values: Array) -> Array:
     """A float32 copy, with NaN for all that isn't finite."""
-    copy = np.empty(values.shape, np.float32)
-    store(copy, values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        copy = values.astype(np.float32, order="C")
     copy[np.isinf(copy)] = np.nan
     return copy
 
 
-def view_on(values: Array, grid: Grid, other: Grid) -> Array:
-    """A view of ``values``, which lie on ``grid``, in the axis order of ``other``."""
-    view = resample.reordered(values, other.index_map(grid), other.shape)
-    if view is None:
-        raise ValueError("The grids don't hold the same voxels.")
-    return view
+def has_air(values: Array) -> bool:
+    return bool(values.size and np.mean(values < -500) > 0.005)
 
 
 def modality_of(where: Path, values: Array) -> Modality:
     """CT has air, or brain near 35 HU that contrast brightens. In DSC-MRI contrast darkens the brain."""
     curves = _sample(values)
     still = np.median(curves, axis=0)
-    if still.size and np.mean(still < -500) > 0.005:
+    if has_air(still):
         return "ct"
     if (still > 5).any():
         level, mean = np.median(still[still > 5]), curves.clip(0).mean(axis=1)
@@ -80,7 +51,7 @@ def modality_of(where: Path, values: Array) -> Modality:
 
 def check_hounsfield(where: Path, values: Array) -> None:
     first = _sample(values[:1])
-    if first.size and first.min() > -500 and np.mean(np.abs(first - 1050) < 100) > 5 * np.mean(np.abs(first - 45) < 25):
+    if first.min() > -500 and np.mean(np.abs(first - 1050) < 100) > 5 * np.mean(np.abs(first - 45) < 25):
         raise InputError(
             f"{where}: soft tissue lies near 1,000, so these values aren't Hounsfield units. "
             "Export the scan again with its rescale intercept."
@@ -103,7 +74,6 @@ def check_baseline(where: Path, values: Array) -> None:
 
 
 def _sample(values: Array) -> Array:
-    """The finite curves (frame, voxel) of some tens of thousands of voxels."""
+    """The curves (frame, voxel) of some tens of thousands of voxels."""
     stride = max(1, round((values[0].size / 30_000) ** 0.5))
-    curves = values[:, :, ::stride, ::stride].reshape(len(values), -1).astype(np.float32)
-    return curves[:, np.isfinite(curves).all(axis=0)]
+    return values[:, :, ::stride, ::stride].reshape(len(values), -1).astype(np.float32)

@@ -6,16 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom.datadict import tag_for_keyword
-
 from ..base.errors import InputError
 from ..base.notes import Notes
-from ..io.dicom import tags
-from ..io.dicom.elements import read_header
+from ..io.dicom.elements import read_header, tags
 from ..io.dicom.export import Export, open_export
-from ..io.dicom.frames import read_table
+from ..io.dicom.frames import read_frames
 from ..io.dicom.members import members_of
-from ..io.dicom.read import plan_export
+from ..io.dicom.plan import plan_export
 from ..io.dicom.stacks import Stack
 from ..io.timing import GivenTimes
 
@@ -36,7 +33,8 @@ class Arrived:
 
 def find_scan(folder: Path, series: int | None, times: GivenTimes) -> Arrived:
     """Nobody is there to choose among several dynamic series, so the largest is taken, or of equals the last."""
-    with suppress(InputError), open_export(folder, join=True) as export:
+    with suppress(InputError):
+        export = open_export(folder, join=True)
         candidates = [stack for stack in export.stacks if stack.is_dynamic and series in (None, *stack.numbers)]
         if candidates:
             scan = max(candidates, key=lambda stack: (len(stack.frames), stack.numbers))
@@ -56,7 +54,7 @@ def _sign_of_loss(export: Export, scan: Stack, times: GivenTimes) -> str | None:
     with suppress(InputError):
         plan = plan_export(export, scan.numbers[0], times, Notes())
         # The plan leaves out last frames that lack slices. Where two slabs overlap, a slice has twice the images.
-        if plan.missing.any() or any(1 < len(images) / len(plan.cells) <= 1.5 for images in scan.slices):
+        if plan.missing.any() or any(1 < len(images) / len(plan.missing) <= 1.5 for images in scan.slices):
             return "some frames lack slices"
         if (duration_s := plan.times_s.max()) < _SHORTEST_SCAN_S:
             return f"it lasts only {duration_s:.0f} s"
@@ -67,7 +65,7 @@ def _sign_of_loss(export: Export, scan: Stack, times: GivenTimes) -> str | None:
     if header := read_header(scan.frames[0].source.member):
         counts = {"NumberOfTemporalPositions": scan.repeats, "ImagesInAcquisition": _images_in_series(export, scan)}
         for keyword, count in counts.items():
-            if count < (stated := header.elements.number(tag_for_keyword(keyword) or 0) or 0):
+            if count < (stated := header.elements.number(getattr(tags, keyword)) or 0):
                 return f"its {keyword} is {stated:g}, but {count} came"
     return None
 
@@ -78,12 +76,11 @@ def _series_of(scan: Stack) -> set[str]:
 
 def _has_damaged_files(export: Export, scan: Stack) -> bool:
     read, own, unread = {frame.source.member.name for frame in scan.frames}, _series_of(scan), []
-    with members_of(export.path) as members:
-        for member in (member for member in members if member.name not in read):
-            with suppress(Exception):
-                if (header := read_header(member)) and header.elements.text(tags.SERIES_INSTANCE) in own:
-                    unread.append(member)
-        return bool(read_table(export.path, unread).skipped["damaged"])
+    for member in (member for member in members_of(export.path) if member.name not in read):
+        with suppress(Exception):
+            if (header := read_header(member)) and header.elements.text(tags.SeriesInstanceUID) in own:
+                unread.append(member)
+    return bool(read_frames(export.path, unread)[1]["damaged"])
 
 
 def _images_in_series(export: Export, scan: Stack) -> int:

@@ -35,13 +35,16 @@ from .settings import Settings
 Progress = Callable[[str], None]
 
 
-def read_scan(scan: Source | Scan, settings: Settings | None = None, *, affine: Array | None = None) -> Scan:
+def read_scan(
+    scan: Source | Scan, settings: Settings | None = None, *, affine: Array | None = None, coarse: bool = False
+) -> Scan:
     """Read a CT perfusion or DSC-MRI scan.
 
     Args:
         scan: A DICOM folder or a zip of one, a 4D file, a nibabel image, or an array (x, y, z, t).
         settings: Its ``series``, ``modality``, times and MR sequence win over the headers.
         affine: An array's 4 x 4 matrix to RAS mm.
+        coarse: Whether to average thin voxels as they are read, as the analysis would. A large scan always is.
 
     Returns:
         The scan, with its frames and times in ``series``, and each repair in ``notes``.
@@ -51,8 +54,9 @@ def read_scan(scan: Source | Scan, settings: Settings | None = None, *, affine: 
         notes.include(scan.notes)
     else:
         names = ("series", "frame_times_s", "frame_interval_s", "times_only_if_missing", "modality")
-        scan = read.read_scan(placed(scan, affine), notes, **{name: getattr(settings, name) for name in names})
-    series = scan.series
+        chosen = {name: getattr(settings, name) for name in names}
+        scan = read.read_scan(placed(scan, affine), notes, coarse=coarse, **chosen)
+    series = scan.full_size
     if (offsets_s := settings.slice_times_s) is not None:
         frames_s = series.times_s.min(axis=1, keepdims=True)
         if len(offsets_s) != series.grid.shape[0] or not np.ptp(offsets_s) < np.diff(frames_s[:, 0]).min():
@@ -60,12 +64,11 @@ def read_scan(scan: Source | Scan, settings: Settings | None = None, *, affine: 
                 f"{named.slice_times_s}: give {series.grid.shape[0]} times in seconds, from the lowest slice up, "
                 "all within one frame."
             )
-        series = replace(series, times_s=frames_s + np.subtract(offsets_s, min(offsets_s)))
+        scan = scan.at_times(frames_s + np.subtract(offsets_s, min(offsets_s)))
     elif scan.modality == "mr" and series.grid.shape[0] > 1 and not np.ptp(series.times_s, axis=1).any():
         notes.add("The scan gives no time for each slice, so slice timing wasn't corrected.", give="slice_times_s")
     return replace(
         scan,
-        series=series,
         echo_time_s=settings.echo_time_ms / 1000 if settings.echo_time_ms else scan.echo_time_s,
         field_strength_t=settings.field_strength_t or scan.field_strength_t,
         notes=notes,
@@ -73,16 +76,26 @@ def read_scan(scan: Source | Scan, settings: Settings | None = None, *, affine: 
 
 
 def from_scan(scan: Scan | CorrectedScan, settings: Settings, progress: Progress = lambda stage: None) -> Patient:
-    """As far as quality control allows."""
+    """The patient's anatomy and curves, for ``with_lesion``. The frames take most of the memory, and can go between."""
     patient, own_core = _started(scan if isinstance(scan, Scan) else scan.scan, settings)
-    given = patient.given
+    progress("Correcting motion and finding the brain")
+    if isinstance(scan, Scan):
+        vessels = [mask for name in ("aif", "vof") if (mask := given_mask(patient.given, name))]
+        try:
+            scan = correct_motion(scan, given_mask(patient.given, "brain_mask"), vessels)
+        except QualityError as failure:
+            patient.notes.include(failure.notes)
+            return patient
+    return _with_anatomy(patient, scan, own_core)
+
+
+def with_lesion(patient: Patient, progress: Progress = lambda stage: None) -> Patient:
+    """With maps and regions, as far as quality control allows."""
+    scan, given, settings = patient.corrected, patient.given, patient.settings
+    if scan is None:
+        return patient
+    progress("Finding the AIF and the VOF")
     try:
-        progress("Correcting motion and finding the brain")
-        if isinstance(scan, Scan):
-            vessels = [mask for name in ("aif", "vof") if (mask := given_mask(given, name))]
-            scan = correct_motion(scan, given_mask(given, "brain_mask"), vessels)
-        patient = _with_anatomy(patient, scan, own_core)
-        progress("Finding the AIF and the VOF")
         aif = select_aif(scan, given.get("aif"))
     except QualityError as failure:
         patient.notes.include(failure.notes)

@@ -187,18 +187,22 @@ class PatientParts:
         Returns:
             The ``Image`` or ``Mask`` on ``grid``.
         """
+        part, region = self._saved(name)
+        return part.resampled_to(self.grid) if region is None else part.onto(region)
+
+    def _saved(self, name: str) -> tuple[Image | Mask, Mask | None]:
+        """The part on its own grid, and the region of ``grid`` that it is copied onto unless it is stored already."""
         if not self.has(name):
             what = name.rpartition("/")[2].replace("seen", "infarct")
             self._lacks(f"{what} image", f"This result has no {name!r}. It has: {', '.join(self.parts) or 'none'}.")
         part = self.parts[name] if name in self.parts else self.stored.part(name)
         if self.stored.files:
-            return part.resampled_to(self.grid)
+            return part, None
         if self.forecast and not (self.probabilities and name in self.probabilities.parts):
             part = self.forecast.parts.get(name, part)
-        if isinstance(part, Mask):
-            return self.brain if name == "brain" else part.resampled_to(self.grid) & self.brain
-        image = part.resampled_to(self.grid, nearest=True)
-        return defaced(image, self.brain) if name == "baseline" else image.within(self.brain)
+        if name == "baseline" and isinstance(part, Image):
+            return defaced(part, self.brain), Mask.full(self.grid)
+        return self.brain if name == "brain" else part, self.brain
 
     def mask(self, name: str) -> Mask:
         """``image``, for a mask.

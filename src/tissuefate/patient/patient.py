@@ -309,7 +309,8 @@ class Patient(PatientFindings):
                 write_curves(folder / "curves.csv", self.curves)
 
         def part(name: str) -> None:
-            write_image(self.image(name), folder / f"{name}.nii.gz")
+            image, region = self._saved(name)
+            write_image(image, folder / f"{name}.nii.gz", onto=region or Mask.full(self.grid))
 
         save_summary(folder, self.summary)
         together(report, extras, *(partial(part, name) for name in self.parts if name != "hemispheres"))

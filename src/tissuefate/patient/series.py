@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +12,11 @@ from ..anatomy.midline import Midline, Side
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
-from ..image import Grid, Image, Mask, Series
+from ..image import Frames, Grid, Image, Mask
 from ..lesion.regions import Anatomy, find_regions
 from ..lesion.rules import RULES
 from ..perfusion.concentration import Concentration
-from ..perfusion.curves import Curves, corrected_samples
+from ..perfusion.curves import Curves, corrected_frames
 from .integrity import UNREADABLE
 
 READ = ("core", "penumbra", "hypoperfused", "csf")
@@ -52,7 +53,7 @@ class BrainSeries:
         return self._values(slice(None) if region is None else (region & self.brain).values[self.brain.values])
 
     def slice_curves(self, number: int, gone: float = np.nan) -> Array:
-        """The same for the brain of one slice, which is stored in one piece."""
+        """The same for the brain of one slice."""
         start, inside = np.count_nonzero(self.brain.values[:number]), self.brain.values[number]
         return self._values(np.s_[start : start + np.count_nonzero(inside)], gone)
 
@@ -64,30 +65,33 @@ class BrainSeries:
         return frames
 
     def _values(self, rows: Any, gone: float = np.nan) -> Array:
-        stored = np.asarray(self._stored[rows])
+        stored = np.ascontiguousarray(self._stored[rows])
         values = stored * np.float32(self._step)
         values[stored == _GONE] = gone
         return values
 
 
 def store_series(
-    folder: Path, series: Series, brain: Mask, contrast: Concentration, anatomy: Anatomy, aif: Array
+    folder: Path, frames: Frames, largest: float, brain: Mask, contrast: Concentration, anatomy: Anatomy, aif: Array
 ) -> dict[str, Any]:
     """Write ``series/`` and return the facts for the record. ``brain`` is on the scan's grid, ``anatomy`` on the
     working one."""
     usable = contrast.motion.usable
-    samples = corrected_samples(series, contrast.motion, brain)[0]
     # A power of two keeps whole numbers exact, and int16 takes half the space of float32.
-    step = 2.0 ** np.ceil(np.log2(max(np.nanmax(samples), -np.nanmin(samples), 1e-20) / _HIGHEST))
-    samples /= step
+    step = 2.0 ** np.ceil(np.log2(max(largest, 1e-20) / _HIGHEST))
     (folder / _SAMPLES).parent.mkdir()
-    stored = np.rint(np.nan_to_num(samples, copy=False, nan=_GONE), out=samples).astype(np.int16)
-    np.save(folder / _SAMPLES, np.ascontiguousarray(stored[:, usable]))
+    with (folder / _SAMPLES).open("wb") as file:
+        # In Fortran order each frame is in one piece, and can be written as it is read.
+        header = {"descr": "<i2", "fortran_order": True, "shape": (brain.count, int(usable.sum()))}
+        np.lib.format.write_array_header_1_0(file, header)
+        for samples in corrected_frames(frames, contrast.motion, brain):
+            counts = np.rint(samples / np.float32(step)).clip(-_HIGHEST, _HIGHEST)
+            file.write(np.fmax(counts, _GONE).astype("<i2").data)
     np.save(folder / _CURVES, contrast.curves.values.astype(np.float16))
     np.savez_compressed(
         folder / _CONTEXT,
         brain=brain.values,
-        times_s=series.times_s[usable],
+        times_s=frames.times_s[usable],
         clock_s=contrast.curves.times_s,
         artery=aif,
         measured=contrast.curves.mask.values,
@@ -151,7 +155,7 @@ def _load(folder: Path, name: str) -> tuple[dict[str, Array], Array]:
 def fingerprint(*volumes: Array) -> str:
     """A hash of axial volumes that survives another ID, file format, axis order or padding value."""
     hashed = hashlib.sha256()
-    for values in volumes:
+    for values in chain.from_iterable(volumes):
         hashed.update(np.ascontiguousarray(np.where(values > 0, values, 0), "<f4").data)
     return hashed.hexdigest()[:32]
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base.arrays import Array
 from ..base.parallel import blocks, kernel, thread_map
-from ..image import Image, Mask, Series
+from ..image import Frames, Image, Mask, Series
 from .motion import Motion
 
 # A smaller share of a slice counts as no move, or the estimate's own jitter would blend skull into brain.
@@ -61,7 +62,7 @@ def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Arr
 
     The image says how far each voxel was blended across slices at worst: 0 for not at all, up to 0.25.
     """
-    voxels = np.argwhere(region.values).astype(np.int32)
+    voxels = _voxels(region)
     maps = np.array([motion.index_map(frame, series.grid) for frame in range(len(series))])
     maps[~motion.usable] = np.eye(4)
     values, blending = np.empty((len(voxels), len(series)), np.float32), np.zeros(len(voxels), np.float32)
@@ -70,6 +71,24 @@ def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Arr
         lambda part: _follow(frames, maps, voxels[part], values[part], blending[part]), blocks(len(voxels), 4096)
     )
     return values, Curves(values, region, series.times_s).image(blending)
+
+
+def corrected_frames(frames: Frames, motion: Motion, region: Mask) -> Iterator[Array]:
+    """The same values for one usable frame at a time."""
+    voxels = _voxels(region)
+    values, blending = np.empty((len(voxels), 1), np.float32), np.zeros(len(voxels), np.float32)
+    for number, frame in enumerate(frames.read()):
+        if motion.usable[number]:
+            _follow(
+                np.ascontiguousarray(frame)[None], motion.index_map(number, frames.grid)[None], voxels, values, blending
+            )
+            yield values[:, 0]
+
+
+def _voxels(region: Mask) -> Array:
+    """Slice by slice, since all at once would take several times their memory."""
+    found = (np.argwhere(inside[None]) + np.array([number, 0, 0]) for number, inside in enumerate(region.values))
+    return np.concatenate([part.astype(np.int16) for part in found])
 
 
 def on_one_clock(samples: Array, region: Mask, times_s: Array) -> Curves:

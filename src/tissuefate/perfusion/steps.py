@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.size import check_brain_size
 from ..base.arrays import Array
 from ..base.checks import check_choice
 from ..base.errors import InputError
@@ -16,7 +17,7 @@ from ..image import Image, Mask
 from ..io.masks import MaskSource
 from ..io.memory import Source
 from ..io.read import read_scan
-from ..io.scan import Scan
+from ..io.scan import Scan, on_working_grid
 from .aif import FittedAif, fit_aif
 from .bolus import check_bolus, check_gaps
 from .concentration import Concentration, NoBrainError
@@ -31,8 +32,6 @@ from .pooling import Pool
 from .vessels import Vessel, Vessels, check_input, find_artery, find_vein, low_passed, pair_vessels
 from .voxel import VoxelFit, fit_voxel
 
-# Maps hold no finer detail than this once they are denoised, so thinner voxels are averaged first.
-WORKING_PIXEL_MM, WORKING_SLICE_MM = 1.3, 3.0
 _GIVEN_TIME_SD_S = 0.2  # a given AIF is taken at its word, but for its sampling
 
 
@@ -49,7 +48,7 @@ class CorrectedScan:
     """A scan without its motion, as concentration curves.
 
     Attributes:
-        scan: The scan as it was read, averaged onto the working grid.
+        scan: All that was read of the scan but its voxels.
         contrast: The brain's curves at every second, with the baseline, brain, CSF, midline and ``motion``.
         given_brain: The brain mask that was given, on the scan's own grid.
         notes: This step's repairs and doubts.
@@ -142,13 +141,6 @@ class FittedMaps(PerfusionMaps):
         )
 
 
-def on_working_grid(scan: Scan) -> Scan:
-    """Without the full-size frames, which take most of the memory."""
-    factors = scan.series.grid.factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM)
-    is_ready = max(factors) == 1 and scan.series.values.dtype == np.float32
-    return scan if is_ready else replace(scan, series=scan.series.binned(factors))
-
-
 def correct_motion(
     scan: Scan | Source, brain_mask: MaskSource | None = None, vessels: Sequence[Mask] = ()
 ) -> CorrectedScan:
@@ -163,8 +155,8 @@ def correct_motion(
         The corrected scan. InputError if it shows no brain.
     """
     notes = Notes()
-    scan = on_working_grid(scan if isinstance(scan, Scan) else read_scan(scan, notes))
-    series, grid = scan.series, scan.stored_grid.axial()
+    scan = scan if isinstance(scan, Scan) else read_scan(scan, notes, coarse=True)
+    series, grid = on_working_grid(scan), scan.stored_grid.axial()
     given = None if brain_mask is None else read_given_mask("brain_mask", brain_mask, grid, notes)
     brain, also = given and binned_to(given, series.grid), Mask.empty(series.grid)
     for mask in vessels:
@@ -176,11 +168,14 @@ def correct_motion(
             contrast = dsc_concentration(series, scan.echo_time_s, brain, also, notes)
     except NoBrainError:
         notes.add(
-            f"No brain was found, or it didn't stay in the slab. If it is there, give {named.brain_mask}.", "failed"
+            f"No brain was found, or it didn't stay in the slab. If it is there, check the voxel sizes in the header, "
+            f"or give {named.brain_mask}.",
+            "failed",
         )
         raise QualityError(notes) from None
+    check_brain_size(contrast.brain, notes)
     notes.method("The midline was the brain's best plane of symmetry.")
-    return CorrectedScan(scan, contrast, given, notes)
+    return CorrectedScan(replace(scan, series=series.without_voxels(), unaveraged=None), contrast, given, notes)
 
 
 def select_aif(corrected: CorrectedScan, given: Any = None) -> VesselCurve:
@@ -204,7 +199,7 @@ def select_aif(corrected: CorrectedScan, given: Any = None) -> VesselCurve:
         source = "a given curve" if isinstance(given, Curve) else "the mean curve in a given mask"
         notes.method(f"The arterial input was {source}.")
         return _given_vessel("aif", given, contrast, notes)
-    allowed = Image(contrast.for_artery.values, scan.series.grid)
+    allowed = Image(contrast.for_artery.values, contrast.brain.grid)
     weights = artery_prior(contrast, notes) if scan.modality == "mr" else allowed
     if (artery := find_artery(curves, contrast.tissue, weights, notes)) is None:
         raise QualityError(notes)

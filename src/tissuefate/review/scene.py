@@ -11,7 +11,7 @@ from ..anatomy.defacing import near_brain
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..image import Grid, Image, Mask
-from ..perfusion.steps import WORKING_PIXEL_MM, WORKING_SLICE_MM
+from ..io.scan import WORKING_PIXEL_MM, WORKING_SLICE_MM
 from ..report.patient import MAPS
 from ..report.probability import SCALE, label_of
 from ..report.slices import Scale, slice_numbers

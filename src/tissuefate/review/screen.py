@@ -19,7 +19,7 @@ from ..patient.patient import Patient
 from ..patient.series import stored_curves
 from ..perfusion.concentration import Concentration
 from ..perfusion.deconvolution import METHODS
-from ..perfusion.steps import CorrectedScan, correct_motion, on_working_grid
+from ..perfusion.steps import CorrectedScan, correct_motion
 from ..perfusion.voxel import fit_voxel
 from ..report.charts import line_chart
 from ..report.pages import render
@@ -150,7 +150,7 @@ class Screen:
 
     @cached_property
     def scan(self) -> Scan:
-        return on_working_grid(read_scan(self.task.files["perfusion"], self.task.settings))
+        return read_scan(self.task.files["perfusion"], self.task.settings, coarse=True)
 
     @cached_property
     def corrected(self) -> CorrectedScan:

@@ -10,7 +10,7 @@ from ..base.errors import InputError
 from ..base.notes import Note, Notes
 from ..image import Grid
 from ..io.dicom.export import open_export
-from ..io.dicom.read import plan_export
+from ..io.dicom.plan import plan_export
 from ..io.files.series import is_file_scan, plan_file
 from ..io.holes import note_holes
 from ..io.timing import GivenTimes
@@ -67,20 +67,19 @@ def inspect_export(
     found: list[str] = []
     try:
         if is_file_scan(path):
-            file = plan_file(path, given, notes)
-            name = f"{file.modality.upper()} scan" if file.modality else "scan whose modality the values will tell"
-            found.append(f"{'3D images' if path.is_dir() else 'one 4D image'} of {file.stored.frames} frames")
-            scan = Planned(name, file.grid, file.times_s, file.time_source)
+            plan = plan_file(path, given, notes)
+            name = f"{plan.modality.upper()} scan" if plan.modality else "scan whose modality the values will tell"
+            found.append(plan.name)
         else:
-            with open_export(path, join=True) as export:
-                found += [stack.describe() for stack in export.stacks]
-                found += [f"files skipped, {reason}: {count}" for reason, count in export.skipped.items()]
-                plan = plan_export(export, series, given, notes)
-            note_holes(path, plan.missing, plan.times_s, notes)
-            scan = Planned(f"{plan.stack.kind.modality} {plan.stack.name}", plan.grid, plan.times_s, plan.time_source)
+            export = open_export(path, join=True)
+            found += [stack.describe() for stack in export.stacks]
+            found += [f"files skipped, {reason}: {count}" for reason, count in export.skipped.items()]
+            plan = plan_export(export, series, given, notes)
+            name = plan.name
+        note_holes(path, plan.missing, plan.times_s, notes)
     except InputError as error:
         return Inspection(found, notes.remarks, refusal=str(error))
-    return Inspection(found, notes.remarks, scan)
+    return Inspection(found, notes.remarks, Planned(name, plan.grid, plan.times_s, plan.time_source))
 
 
 def _scan_lines(scan: Planned) -> list[str]:

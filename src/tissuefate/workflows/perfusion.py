@@ -12,11 +12,11 @@ from ..image.quantities import MAP_NAMES
 from ..io.images import header_gives_side, read_image
 from ..io.memory import Source, placed
 from ..io.scan import Scan, require_headers
-from ..patient.from_scan import Progress, from_fitted, from_scan, read_scan
+from ..patient.from_scan import Progress, from_fitted, from_scan, read_scan, with_lesion
 from ..patient.patient import Patient
 from ..patient.settings import Settings
 from ..patient.without_scan import from_imported
-from ..perfusion.steps import CorrectedScan, FittedMaps, on_working_grid
+from ..perfusion.steps import CorrectedScan, FittedMaps
 
 if TYPE_CHECKING:
     from ..outcome.model import Model
@@ -55,7 +55,7 @@ def analyse_perfusion(
     if output is not None:
         check_output(Path(output), "perfusion")
     progress("Reading the scan")
-    ready = scan if isinstance(scan, CorrectedScan) else on_working_grid(read_scan(scan, settings, affine=affine))
+    ready = scan if isinstance(scan, CorrectedScan) else read_scan(scan, settings, affine=affine, coarse=True)
     loaded = ready.scan if isinstance(ready, CorrectedScan) else ready
     if dicom:
         require_headers(loaded.headers)
@@ -64,6 +64,8 @@ def analyse_perfusion(
 
         trained = model_for_scan(model, loaded.modality, settings, covariates or {})
     patient = from_scan(ready, settings, progress)
+    del ready, loaded
+    patient = with_lesion(patient, progress)
     if model is not None:
         progress("Predicting the infarct")
         patient = with_forecast(patient, trained, covariates)

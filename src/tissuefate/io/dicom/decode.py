@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from pydicom.encaps import encapsulate, generate_frames
@@ -73,15 +73,6 @@ class Decoders:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
-
-
-@contextmanager
-def decoders() -> Iterator[Decoders]:
-    pool = Decoders()
-    try:
-        yield pool
-    finally:
-        pool.close()
 
 
 def _silence() -> None:

@@ -11,14 +11,18 @@ import math
 import struct
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import IO, Any
 
 from pydicom import Dataset, Sequence, dcmread, uid
+from pydicom.datadict import keyword_dict
 from pydicom.filereader import read_partial, read_sequence
 
 from ..limits import MAX_HEADER_BYTES
-from . import tags
 from .members import Member
+
+tags = SimpleNamespace(**keyword_dict)
+"""The number of each standard tag, by its keyword."""
 
 UNDEFINED = 0xFFFFFFFF
 DEFLATED = uid.DeflatedExplicitVRLittleEndian
@@ -118,7 +122,7 @@ def _header(data: bytes, size: int) -> Header:
 
     def is_end(tag: int, vr: str | None, length: int) -> bool:
         # Nor is a file that runs into zeros read any further.
-        if 0 < int(tag) < tags.FLOAT_PIXELS:
+        if 0 < int(tag) < tags.FloatPixelData:
             return False
         pixels[:] = int(tag), 12 if vr else 8, length
         return True

@@ -1,8 +1,7 @@
 """What an export holds, and which of its series is meant."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from ...base.errors import InputError
 from ...base.notes import Notes
 from ...base.spelling import named
 from ..files import ENDINGS
-from .frames import BARE_MOSAIC, COLOUR, read_table
+from .frames import BARE_MOSAIC, COLOUR, read_frames
 from .members import members_of
 from .pixels import checksum
 from .stacks import Stack, join_series, series_stacks
@@ -60,25 +59,19 @@ class Export:
         return stack
 
 
-@contextmanager
-def open_export(path: Path, *, join: bool) -> Iterator[Export]:
-    """Read every header. Pixels can be loaded until the block ends. ``join`` unites the series of a dynamic scan."""
-    with members_of(path) as members:
-        table = read_table(path, members)
-        if not table.frames:
-            largest_first = sorted(members, key=lambda member: -member.size)
-            inner = [Path(m.name).name for m in largest_first if m.name.lower().endswith((*ENDINGS, ".zip"))]
-            counts = ", ".join(f"{count} {reason}" for reason, count in table.skipped.items()) or "none"
-            raise InputError(
-                f"{path}: no DICOM images were found (files: {counts}). "
-                + (
-                    f"If you mean {inner[0]}, give that file itself."
-                    if inner
-                    else "Give a DICOM folder, a zip of one, or a NIfTI, NRRD or MHA file."
-                )
-            )
-        stacks = series_stacks(table.frames)
-        yield Export(path, join_series(stacks) if join else stacks, table.skipped)
+def open_export(path: Path, *, join: bool) -> Export:
+    """Read every header. ``join`` unites the series of a dynamic scan."""
+    members = members_of(path)
+    frames, skipped = read_frames(path, members)
+    if not frames:
+        largest_first = sorted(members, key=lambda member: -member.size)
+        inner = [Path(m.name).name for m in largest_first if m.name.lower().endswith((*ENDINGS, ".zip"))]
+        counts = ", ".join(f"{count} {reason}" for reason, count in skipped.items()) or "none"
+        advice = "Give a DICOM folder, a zip of one, or a NIfTI, NRRD or MHA file."
+        advice = f"If you mean {inner[0]}, give that file itself." if inner else advice
+        raise InputError(f"{path}: no DICOM images were found (files: {counts}). {advice}")
+    stacks = series_stacks(frames)
+    return Export(path, join_series(stacks) if join else stacks, skipped)
 
 
 def _without_twins(stacks: list[Stack], notes: Notes) -> list[Stack]:

@@ -17,14 +17,22 @@ from ...base.arrays import Array
 from ...base.errors import InputError
 from ..limits import MAX_IMAGES, check_limit
 from ..timing import time_of_day
-from . import tags, vendors
+from . import vendors
 from .decode import PixelLayout
-from .elements import UNDEFINED, Elements, Header, read_header
+from .elements import UNDEFINED, Elements, Header, read_header, tags
 from .members import Member
 
 IMAGE, MAP, SCOUT, COLOUR, UNPLACED = "image", "computed map", "scout", "colour picture", "picture with no position"
 PHASE, BARE_MOSAIC = "phase image", "Siemens mosaic whose private tags were removed"
 MAP_WORDS = re.compile(r"(?<![A-Z])(R?CB[FV]|R?MTT|TT[PD]|TMAX|E?ADC|FA|EXP)(?![A-Z])")
+# The functional groups that hold a tag that is read. The last two hold what a legacy conversion left over.
+_GROUPS = (
+    tags.MRTimingAndRelatedParametersSequence, tags.MREchoSequence, tags.MRDiffusionSequence,
+    tags.MRImageFrameTypeSequence, tags.CTReconstructionSequence, tags.CTImageFrameTypeSequence,
+    tags.FrameContentSequence, tags.PlanePositionSequence, tags.PlaneOrientationSequence,
+    tags.TemporalPositionSequence, tags.PixelMeasuresSequence, tags.PixelValueTransformationSequence,
+    tags.UnassignedSharedConvertedAttributesSequence, tags.UnassignedPerFrameConvertedAttributesSequence,
+)  # fmt: skip
 
 
 class Kind(NamedTuple):
@@ -101,52 +109,49 @@ class Frame:
     delay_s: float = 0.0
 
 
-@dataclass(frozen=True)
-class FrameTable:
+def read_frames(where: Path, members: list[Member]) -> tuple[list[Frame], Counter[str]]:
     """The frames of an export, and how many files gave none, by the reason."""
-
-    frames: list[Frame]
-    skipped: Counter[str]
-
-
-def read_table(where: Path, members: list[Member]) -> FrameTable:
-    table = FrameTable([], Counter())
+    found, skipped = list[Frame](), Counter[str]()
     ids, names = set(), set()
     for member in members:
         try:
             with warnings.catch_warnings(action="ignore"):
                 header = read_header(member)
-                if header is None or header.pixel_tag not in (tags.PIXELS, tags.FLOAT_PIXELS, tags.DOUBLE_PIXELS):
-                    table.skipped["not DICOM" if header is None else _without_pixels(header.elements)] += 1
+                if header is None or header.pixel_tag not in (
+                    tags.PixelData,
+                    tags.FloatPixelData,
+                    tags.DoubleFloatPixelData,
+                ):
+                    skipped["not DICOM" if header is None else _without_pixels(header.elements)] += 1
                     continue
-                count = int(header.elements.number(tags.NUMBER_OF_FRAMES) or 1)
-                check_limit(where, len(table.frames) + count, MAX_IMAGES, "images or more")
+                count = int(header.elements.number(tags.NumberOfFrames) or 1)
+                check_limit(where, len(found) + count, MAX_IMAGES, "images or more")
                 frames = list(_frames(member, header, count))
         except InputError:
             raise
         except Exception:
-            table.skipped["damaged"] += 1
+            skipped["damaged"] += 1
             continue
-        table.frames.extend(frames)
-        ids.add(header.elements.text(tags.PATIENT_ID))
-        names.add(header.elements.text(tags.PATIENT_NAME))
+        found.extend(frames)
+        ids.add(header.elements.text(tags.PatientID))
+        names.add(header.elements.text(tags.PatientName))
     patients = max(len(ids - {""}), len({re.sub(r"[\s^=,.]", "", name.upper()) for name in names} - {""}))
     if patients > 1:
         raise InputError(f"{where}: this holds images of {patients} patients. Give each patient a folder of their own.")
-    return table
+    return found, skipped
 
 
 def _without_pixels(data: Elements) -> str:
-    kind = data.text(tags.SOP_CLASS)
-    is_image = tags.BITS_ALLOCATED in data or "Image Storage" in UID(kind).name
+    kind = data.text(tags.SOPClassUID)
+    is_image = tags.BitsAllocated in data or "Image Storage" in UID(kind).name
     return "damaged" if is_image or not kind else "without an image"
 
 
 def _frames(member: Member, header: Header, count: int) -> Iterator[Frame]:
     shared = header.elements
-    for item in shared.items_of(tags.SHARED_GROUPS):
+    for item in shared.items_of(tags.SharedFunctionalGroupsSequence):
         shared = _with_groups(shared, item)
-    per_frame = shared.items_of(tags.PER_FRAME_GROUPS)
+    per_frame = shared.items_of(tags.PerFrameFunctionalGroupsSequence)
     if per_frame and len(per_frame) != count:
         raise ValueError("The functional groups don't match the frames.")
     source = None
@@ -162,7 +167,7 @@ def _frames(member: Member, header: Header, count: int) -> Iterator[Frame]:
             yield from _tiles_with_headers(source, data, tiles, is_whole)
             continue
         frame = _frame(source, data, index, is_whole, is_placed=bool(per_frame) or count == 1)
-        if frame.kind.role in (IMAGE, MAP) and b"MOSAIC" in data.raw(tags.IMAGE_TYPE):
+        if frame.kind.role in (IMAGE, MAP) and b"MOSAIC" in data.raw(tags.ImageType):
             yield from _tiles(frame, data)
         else:
             yield frame
@@ -171,88 +176,96 @@ def _frames(member: Member, header: Header, count: int) -> Iterator[Frame]:
 def _with_groups(data: Elements, groups: Elements) -> Elements:
     """The data set that a classic file would have: the functional groups' contents, laid over the rest."""
     # Philips' private group is kept whole, since it repeats standard tags with other values.
-    items = [item for tag in tags.GROUPS if tag in groups for item in groups.items_of(tag)]
+    items = [item for tag in _GROUPS if tag in groups for item in groups.items_of(tag)]
     return Elements.of(data, groups, *items, order=data.order)
 
 
 def _source(member: Member, header: Header, data: Elements) -> Source:
-    rows, columns, bits = (int(data.binary(tag, "H") or 0) for tag in (tags.ROWS, tags.COLUMNS, tags.BITS_ALLOCATED))
+    rows, columns, bits = (int(data.binary(tag, "H") or 0) for tag in (tags.Rows, tags.Columns, tags.BitsAllocated))
     if not (rows and columns and bits):
         raise ValueError("The image has no size.")
-    is_signed = bool(data.binary(tags.PIXEL_REPRESENTATION, "H"))
+    is_signed = bool(data.binary(tags.PixelRepresentation, "H"))
     layout = PixelLayout(
         header.syntax,
         header.pixel_length == UNDEFINED,
-        int(data.number(tags.NUMBER_OF_FRAMES) or 1),
+        int(data.number(tags.NumberOfFrames) or 1),
         rows,
         columns,
-        f"{data.order}{'f' if header.pixel_tag != tags.PIXELS else 'i' if is_signed else 'u'}{bits // 8}",
-        min(int(data.binary(tags.BITS_STORED, "H") or bits), bits),
+        f"{data.order}{'f' if header.pixel_tag != tags.PixelData else 'i' if is_signed else 'u'}{bits // 8}",
+        min(int(data.binary(tags.BitsStored, "H") or bits), bits),
     )
     code = "h" if is_signed else "H"
-    padding = data.binaries(tags.PADDING_VALUE, code) + data.binaries(tags.PADDING_RANGE_LIMIT, code)
+    padding = data.binaries(tags.PixelPaddingValue, code) + data.binaries(tags.PixelPaddingRangeLimit, code)
     is_echo_planar = (
-        b"EP" in data.raw(tags.SCANNING_SEQUENCE)
-        or b"MOSAIC" in data.raw(tags.IMAGE_TYPE)
-        or data.text(tags.ECHO_PLANAR) == "YES"
+        b"EP" in data.raw(tags.ScanningSequence)
+        or b"MOSAIC" in data.raw(tags.ImageType)
+        or data.text(tags.EchoPlanarPulseSequence) == "YES"
     )
-    repetition_ms = data.number(tags.REPETITION_TIME) if is_echo_planar else None
-    thickness_mm, is_derived = data.number(tags.SLICE_THICKNESS), data.raw(tags.IMAGE_TYPE).startswith(b"DERIVED")
+    repetition_ms = data.number(tags.RepetitionTime) if is_echo_planar else None
+    thickness_mm, is_derived = data.number(tags.SliceThickness), data.raw(tags.ImageType).startswith(b"DERIVED")
     return Source(
         member,
         layout,
         header.pixel_offset,
-        series_uid=data.text(tags.SERIES_INSTANCE),
-        instance_uid=data.text(tags.SOP_INSTANCE),
-        description=data.text(tags.SERIES_DESCRIPTION),
+        series_uid=data.text(tags.SeriesInstanceUID),
+        instance_uid=data.text(tags.SOPInstanceUID),
+        description=data.text(tags.SeriesDescription),
         is_derived=is_derived,
-        is_lossy=data.text(tags.LOSSY_COMPRESSION) == "01",
-        protocol=(is_derived, thickness_mm, data.text(tags.CONVOLUTION_KERNEL)),
+        is_lossy=data.text(tags.LossyImageCompression) == "01",
+        protocol=(is_derived, thickness_mm, data.text(tags.ConvolutionKernel)),
         padding=(min(padding), max(padding)) if padding else None,
-        slice_step_mm=abs(data.number(tags.SPACING_BETWEEN_SLICES) or 0) or thickness_mm,
+        slice_step_mm=abs(data.number(tags.SpacingBetweenSlices) or 0) or thickness_mm,
         echo_planar_step_s=repetition_ms / 1000 + vendors.pause_s(data) if repetition_ms else None,
         slice_delays_s=vendors.slice_delays_s(data) if repetition_ms else None,
-        field_strength_t=data.number(tags.FIELD_STRENGTH),
+        field_strength_t=data.number(tags.MagneticFieldStrength),
     )
 
 
 def _frame(source: Source, data: Elements, index: int, is_whole: bool, is_placed: bool) -> Frame:
-    modality, layout = data.text(tags.MODALITY).upper(), source.layout
-    position, orientation, spacing = map(data.numbers, (tags.POSITION, tags.ORIENTATION, tags.PIXEL_SPACING))
-    if data.binary(tags.SAMPLES_PER_PIXEL, "H") == 3 or b"PALETTE" in data.raw(tags.PHOTOMETRIC_INTERPRETATION):
+    modality, layout = data.text(tags.Modality).upper(), source.layout
+    position, orientation, spacing = map(
+        data.numbers, (tags.ImagePositionPatient, tags.ImageOrientationPatient, tags.PixelSpacing)
+    )
+    if data.binary(tags.SamplesPerPixel, "H") == 3 or b"PALETTE" in data.raw(tags.PhotometricInterpretation):
         role = COLOUR
     elif is_placed and len(position) == 3 and max(map(abs, position)) < 1e5 and _is_plane(orientation, spacing):
-        role = _role(data.text(tags.FRAME_TYPE) or data.text(tags.IMAGE_TYPE))
+        role = _role(data.text(tags.FrameType) or data.text(tags.ImageType))
     else:
-        role = SCOUT if b"LOCALIZER" in data.raw(tags.IMAGE_TYPE) else UNPLACED
+        role = SCOUT if b"LOCALIZER" in data.raw(tags.ImageType) else UNPLACED
         position = orientation = spacing = ()
     if role in (IMAGE, MAP) and layout.dtype[1:] not in ("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"):
         raise ValueError("The pixels have no known type.")
-    slope, intercept = data.number(tags.RESCALE_SLOPE), data.number(tags.RESCALE_INTERCEPT)
-    if intercept is None and data.text(tags.RESCALE_INTERCEPT):
+    slope, intercept = data.number(tags.RescaleSlope), data.number(tags.RescaleIntercept)
+    if intercept is None and data.text(tags.RescaleIntercept):
         raise ValueError("The intercept isn't a number.")
     is_mr = modality == "MR"
-    echo_ms = (data.number(tags.ECHO_TIME) or data.binary(tags.EFFECTIVE_ECHO_TIME, "d")) if is_mr else None
-    trigger_ms = data.number(tags.TRIGGER_TIME)
+    echo_ms = (data.number(tags.EchoTime) or data.binary(tags.EffectiveEchoTime, "d")) if is_mr else None
+    trigger_ms = data.number(tags.TriggerTime)
     return Frame(
         source,
         Kind(
-            role, modality, data.text(tags.STUDY_INSTANCE), (layout.rows, layout.columns), orientation, spacing, echo_ms
+            role,
+            modality,
+            data.text(tags.StudyInstanceUID),
+            (layout.rows, layout.columns),
+            orientation,
+            spacing,
+            echo_ms,
         ),
         position,
         Clocks(
             _acquired_s(data),
-            time_of_day(data.text(tags.FRAME_REFERENCE_DATE_TIME)[8:]),
-            data.binary(tags.TEMPORAL_POSITION_TIME_OFFSET, "d"),
+            time_of_day(data.text(tags.FrameReferenceDateTime)[8:]),
+            data.binary(tags.TemporalPositionTimeOffset, "d"),
             vendors.private_clock_s(data, modality),
             None if trigger_ms is None else trigger_ms / 1000,
-            time_of_day(data.text(tags.CONTENT_TIME)),
+            time_of_day(data.text(tags.ContentTime)),
         ),
         Counters(
-            data.binary(tags.TEMPORAL_POSITION_INDEX, "I") or data.number(tags.TEMPORAL_POSITION_IDENTIFIER),
-            data.binary(tags.FRAME_ACQUISITION_NUMBER, "H") or data.number(tags.ACQUISITION_NUMBER),
-            data.number(tags.INSTANCE_NUMBER),
-            data.number(tags.SERIES_NUMBER),
+            data.binary(tags.TemporalPositionIndex, "I") or data.number(tags.TemporalPositionIdentifier),
+            data.binary(tags.FrameAcquisitionNumber, "H") or data.number(tags.AcquisitionNumber),
+            data.number(tags.InstanceNumber),
+            data.number(tags.SeriesNumber),
             index,
         ),
         slope or 1.0,
@@ -266,9 +279,9 @@ def _frame(source: Source, data: Elements, index: int, is_whole: bool, is_placed
 
 
 def _acquired_s(data: Elements) -> float | None:
-    if own := data.text(tags.FRAME_ACQUISITION_DATE_TIME)[8:]:
+    if own := data.text(tags.FrameAcquisitionDateTime)[8:]:
         return time_of_day(own)
-    times_s = time_of_day(data.text(tags.ACQUISITION_TIME)), time_of_day(data.text(tags.ACQUISITION_DATE_TIME)[8:])
+    times_s = time_of_day(data.text(tags.AcquisitionTime)), time_of_day(data.text(tags.AcquisitionDateTime)[8:])
     # One of the two may be cut to whole seconds.
     return max((time for time in times_s if time is not None), key=lambda time: time % 1 > 0, default=None)
 

@@ -3,8 +3,6 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from lzma import LZMAError
 from pathlib import Path
@@ -27,22 +25,17 @@ class Member:
         return Path(self.name).open("rb") if self.entry is None else self.entry[0].open(self.entry[1])
 
 
-@contextmanager
-def members_of(path: Path) -> Iterator[list[Member]]:
-    """Every file in a folder, a zip or a lone file, in a fixed order. They can be opened until the block ends."""
+def members_of(path: Path) -> list[Member]:
+    """Every file in a folder, a zip or a lone file, in a fixed order. A zip stays open while they are in use."""
     if path.is_dir():
-        yield _walk(path)
-    elif not path.is_file():
+        return _walk(path)
+    if not path.is_file():
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    elif path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
-        try:
-            archive = zipfile.ZipFile(path)
-        except UNREADABLE as error:
-            raise InputError(f"{path}: this zip is damaged or cut short. Copy it again.") from error
-        with archive:
-            yield _entries(path, archive)
-    else:
-        yield [Member(str(path), path.stat().st_size)]
+    return (
+        _entries(path)
+        if path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)
+        else [Member(str(path), path.stat().st_size)]
+    )
 
 
 def _is_litter(name: str) -> bool:
@@ -70,7 +63,11 @@ def _walk(root: Path) -> list[Member]:
     return sorted(members, key=lambda member: member.name)
 
 
-def _entries(path: Path, archive: zipfile.ZipFile) -> list[Member]:
+def _entries(path: Path) -> list[Member]:
+    try:
+        archive = zipfile.ZipFile(path)
+    except UNREADABLE as error:
+        raise InputError(f"{path}: this zip is damaged or cut short. Copy it again.") from error
     entries = [e for e in archive.infolist() if not e.is_dir() and not _is_litter(e.filename.rpartition("/")[2])]
     check_limit(path, len(entries), MAX_FILES, "files")
     check_limit(path, sum(entry.file_size for entry in entries), MAX_UNPACKED_BYTES, "unpacked bytes")

@@ -1,26 +1,55 @@
-"""From stored pixels to measured values, written straight to their place in the result."""
+"""From stored pixels to measured values, one volume at a time."""
 
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
+from math import prod
+from pathlib import Path
 
 import numpy as np
 
-from ...base.arrays import Array
+from ...base.arrays import Array, Bools
+from ...base.errors import InputError
+from ...base.notes import Notes
 from ...base.parallel import blocks, cores, thread_map
-from ..values import AIR_HU, HIGHEST_HU, store
-from .decode import Job, compressed_frames, decoders
+from ..values import AIR_HU, HIGHEST_HU, PADDING_NOTE
+from .decode import Decoders, Job, compressed_frames
 from .elements import open_pixels
 from .frames import Frame, Source
 from .members import UNREADABLE
 
 _USUAL_PADDING = (-2000, -2048, -32768)
+# A file that holds many images may have to be unpacked from its start, so it is opened once for this many voxels.
+_BATCH_VOXELS = 100_000_000
 Targets = list[tuple[Frame, Array]]
 
 
-def load_pixels(targets: Targets) -> dict[Frame, bool]:
+def read_volumes(where: Path, cells: Array, missing: Bools, notes: Notes) -> Iterator[Array]:
+    """A volume for each row of ``cells`` (volume, slice). What can't be read is 0, and is added to ``missing``."""
+    frames: list[Frame] = [frame for frame in cells.flat if frame]
+    layout, shape = frames[0].source.layout, (cells.shape[1], *frames[0].kind.shape)
+    is_whole = all(f.kind.modality == "CT" and f.slope == 1 and f.intercept.is_integer() for f in frames)
+    dtype = np.int16 if is_whole and all(f.source.layout.dtype[1] != "f" for f in frames) else np.float32
+    with closing(Decoders()) as pool:
+        for rows in blocks(len(cells), 1 + (layout.frames > 1) * _BATCH_VOXELS // prod(shape)):
+            batch, values = cells[rows], np.empty((len(cells[rows]), *shape), dtype)
+            places = zip(*np.nonzero(~missing[rows]), strict=True)
+            done = _load([(batch[place], values[place]) for place in places], pool)
+            missing[rows] = [[frame not in done for frame in row] for row in batch]
+            values[missing[rows]] = 0
+            if any(done.values()):
+                notes.add(PADDING_NOTE)
+            if layout.is_compressed and missing.all():
+                raise InputError(
+                    f"{where}: no image could be decoded from transfer syntax {layout.syntax}. "
+                    "Export it uncompressed, or as JPEG lossless, JPEG-LS, JPEG 2000 or RLE."
+                )
+            yield from values
+
+
+def _load(targets: Targets, pool: Decoders) -> dict[Frame, bool]:
     """Fill each frame's 2D target. The result holds the frames that could be read, and whether they had padding."""
     files: dict[Source, dict[int, Targets]] = defaultdict(lambda: defaultdict(list))
     for frame, target in targets:
@@ -38,7 +67,7 @@ def load_pixels(targets: Targets) -> dict[Frame, bool]:
                 place(stored, files[source][index])
 
     plain = [source for source in files if not source.layout.is_compressed]
-    thread_map(read_plain, [plain[block] for block in blocks(len(plain), 1 + len(plain) // (8 * cores()))])
+    thread_map(read_plain, [plain[block] for block in blocks(len(plain), -(-len(plain) // cores()) or 1)])
 
     jobs = (
         (job, files[source][index])
@@ -47,11 +76,10 @@ def load_pixels(targets: Targets) -> dict[Frame, bool]:
         for index, job in _compressed_frames(source)
         if index in files[source]
     )
-    with decoders() as pool:
-        while batch := list(islice(jobs, 32 * cores())):
-            for decoded, (_, wanted) in zip(pool.decode([job for job, _ in batch]), batch, strict=True):
-                if decoded is not None:
-                    place(decoded, wanted)
+    while batch := list(islice(jobs, 32 * cores())):
+        for decoded, (_, wanted) in zip(pool.decode([job for job, _ in batch]), batch, strict=True):
+            if decoded is not None:
+                place(decoded, wanted)
     return done
 
 
@@ -95,10 +123,7 @@ def _convert(stored: Array, frame: Frame, target: Array) -> bool:
 
     slope, intercept = frame.slope, frame.intercept
     low, high = sorted((low * slope + intercept, high * slope + intercept))
-    fits = (
-        stored.dtype.kind != "f" and slope == 1 and intercept.is_integer() and max(-low, high, abs(intercept)) < 2**15
-    )
-    if fits and target.dtype == np.int16:
+    if target.dtype == np.int16 and max(-low, high, abs(intercept)) < 2**15:
         # Whatever wraps around on the way, the sum is right, since it is known to fit.
         values = np.add(stored, np.int16(intercept), out=target, dtype=np.int16, casting="unsafe")
     else:
@@ -110,7 +135,7 @@ def _convert(stored: Array, frame: Frame, target: Array) -> bool:
     if padding is not None:
         values[padding] = AIR_HU
     if values is not target:
-        store(target, values)
+        target[:] = values
     return is_ct and (padding is not None or low < AIR_HU or high > HIGHEST_HU)
 
 

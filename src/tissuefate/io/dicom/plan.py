@@ -1,6 +1,6 @@
 """A stack laid out as frames by slices, with its grid and times, from headers alone."""
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,46 +9,32 @@ from ...base.arrays import Array, Bools
 from ...base.errors import InputError
 from ...base.notes import Notes
 from ...base.spelling import named
-from ...image import Grid
 from ..holes import slice_names
 from ..limits import MIN_FRAMES, check_size
 from ..planes import Planes, fit_planes
+from ..scan import Modality, Plan
 from ..timing import TIME_SETTINGS, GivenTimes, Timing, is_believable, with_slice_offsets, without_rounding
 from .clocks import CONTENT_TIME, find_clock, with_first_volume_retimed
-from .frames import Frame
+from .elements import DEFLATED
+from .export import Export
+from .frames import Frame, Source
+from .pixels import read_volumes
 from .slots import slots_by_number, slots_by_time
 from .stacks import Stack
 
 _TO_RAS = np.array([-1, -1, 1])
 _WANDER_MM = 0.3
-
-
-@dataclass(frozen=True)
-class Plan:
-    """``cells`` (frame, slice) holds a Frame or None. Its slices, and those of ``times_s``, run along the normal."""
-
-    stack: Stack
-    cells: Array
-    planes: Planes
-    times_s: Array
-    time_source: str = ""
-
-    @property
-    def grid(self) -> Grid:
-        return self.planes.grid
-
-    @property
-    def missing(self) -> Bools:
-        return is_missing(self.cells)
+_MODALITIES: dict[str, Modality] = {"CT": "ct", "MR": "mr"}
 
 
 def is_missing(cells: Array) -> Bools:
     return np.array([[frame is None or not frame.is_whole for frame in row] for row in cells])
 
 
-def plan_scan(where: Path, stack: Stack, given: GivenTimes, notes: Notes) -> Plan:
-    slices = _without_strays(stack, notes)
-    check_size(where, max(map(len, slices)), (len(slices), *stack.kind.shape))
+def plan_export(export: Export, series: int | None, given: GivenTimes, notes: Notes) -> Plan:
+    stack = export.choose(lambda stack: stack.is_dynamic, "dynamic perfusion scan", series, notes).as_signal()
+    where, kind, slices = export.path, stack.kind, _without_strays(stack, notes)
+    check_size(where, max(map(len, slices)), (len(slices), *kind.shape))
     cells, times_s, source = _timed(where, stack, slices, given, notes)
     times_s = _with_planned_delays(cells, times_s, notes)
     missing = is_missing(cells)
@@ -61,10 +47,25 @@ def plan_scan(where: Path, stack: Stack, given: GivenTimes, notes: Notes) -> Pla
             + (f", with the {later} after it." if later else "."),
             "review" if later else "ok",
         )
-        cells, times_s = cells[:kept], times_s[:kept]
+        cells, times_s, missing = cells[:kept], times_s[:kept], missing[:kept]
     if not all(map(is_believable, times_s.T)):
         raise InputError(f"{where}: the slices' times don't fall into frames. Export the scan again.")
-    return Plan(stack, cells, planes_of(where, stack, slices, len(cells), notes), times_s - times_s.min(), source)
+    planes, fullest = planes_of(where, stack, slices, len(cells), notes), missing.sum(axis=1).argmin()
+    field_t = stack.frames[0].source.field_strength_t
+    details = {
+        "echo_time_s": kind.echo_time_ms / 1000 if kind.echo_time_ms else None,
+        # Older GE scanners write gauss.
+        "field_strength_t": (field_t / 10_000 if field_t > 100 else field_t) if field_t else None,
+        "headers": tuple(map(_header, dict.fromkeys(frame.source for frame in cells[fullest][~missing[fullest]]))),
+    }
+    name, modality = f"{kind.modality} {stack.name}", _MODALITIES.get(kind.modality)
+    volumes = partial(read_volumes, where, cells, missing, notes)
+    return Plan(where, name, volumes, planes, planes.grid, times_s - times_s.min(), missing, source, modality, details)
+
+
+def _header(source: Source) -> bytes:
+    with source.member.open() as file:
+        return file.read(-1 if source.layout.syntax == DEFLATED else source.pixel_offset)
 
 
 def planes_of(where: Path, stack: Stack, slices: list[list[Frame]], frames: int, notes: Notes) -> Planes:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.arrays import Array
-from . import tags
-from .elements import Elements
+from .elements import Elements, tags
 
 
 class _Block(NamedTuple):
@@ -28,7 +27,7 @@ class _Block(NamedTuple):
         for block in range(group | 0x10, group | 0x30):
             if block in data and data.text(block).upper() == self.creator:
                 return group | (block & 0xFF) << 8 | element
-        is_orphan = not data.text(self.usual) and data.text(tags.MANUFACTURER).upper().startswith(self.maker)
+        is_orphan = not data.text(self.usual) and data.text(tags.Manufacturer).upper().startswith(self.maker)
         return group | (self.usual & 0xFF) << 8 | element if is_orphan else -1
 
 
@@ -52,7 +51,7 @@ NO_DIRECTION = (math.nan,) * 3
 
 def b_value(data: Elements) -> float | None:
     """In s/mm²."""
-    standard = data.binary(tags.B_VALUE, "d")
+    standard = data.binary(tags.DiffusionBValue, "d")
     if (ge := data.number(_GE_PARAMETERS.tag(data, 0x39))) is not None:
         # Some releases add a multiple of 10⁹. GE states the highest shell, and makes others by shorter gradients.
         nominal, length = ge % 1e5, gradient_length(data) or 1
@@ -67,7 +66,7 @@ def b_value(data: Elements) -> float | None:
     if (first := next((b for b in stated if b is not None), None)) is not None:
         return first
     # Anonymisers remove private tags, but leave Siemens' sequence name, such as *ep_b1000t.
-    if named := re.search(r"(?:ep|re)_b(\d+)(?![\d_])", data.text(tags.SEQUENCE_NAME)):
+    if named := re.search(r"(?:ep|re)_b(\d+)(?![\d_])", data.text(tags.SequenceName)):
         return float(named[1])
     return next(iter(_csa(data, b"B_value")), None)
 
@@ -81,15 +80,18 @@ def gradient_length(data: Elements) -> float | None:
 def direction(data: Elements) -> tuple[float, ...]:
     """Of the diffusion gradient, in the vendor's own frame: zero for a trace image, and NaN if it isn't stated."""
     if (
-        data.text(tags.DIFFUSION_DIRECTIONALITY) == "ISOTROPIC"
-        or "TRACEW" in data.text(tags.IMAGE_TYPE)
+        data.text(tags.DiffusionDirectionality) == "ISOTROPIC"
+        or "TRACEW" in data.text(tags.ImageType)
         or data.binary(_GE_PARAMETERS.tag(data, 0x30), "h") == _GE_COMBINED
         or gradient_length(data) == 0
     ):
         return 0.0, 0.0, 0.0
-    canon = re.search(r"b=\d+\((-?\d\.\d+),(-?\d\.\d+),(-?\d\.\d+)\)", data.text(tags.IMAGE_COMMENTS))
+    canon = re.search(r"b=\d+\((-?\d\.\d+),(-?\d\.\d+),(-?\d\.\d+)\)", data.text(tags.ImageComments))
     stated = (
-        *(part.binaries(tags.GRADIENT_ORIENTATION, "d") for part in (*data.items_of(tags.GRADIENT_SEQUENCE), data)),
+        *(
+            part.binaries(tags.DiffusionGradientOrientation, "d")
+            for part in (*data.items_of(tags.DiffusionGradientDirectionSequence), data)
+        ),
         data.binaries(_SIEMENS.tag(data, 0x0E), "d") or _csa(data, b"DiffusionGradientDirection"),
         _ge_gradient(data),
         tuple(part for element in (0xB0, 0xB1, 0xB2) for part in data.binaries(_PHILIPS_MR.tag(data, element), "f")),
@@ -134,7 +136,7 @@ def slice_delays_s(data: Elements) -> Array | None:
         if bands == 1 or shots % 2:
             shot = np.arange(slices) % shots
             turn = shot // 2 + shot % 2 * math.ceil(shots / 2) if protocol[b"SLICEORDER"] else shot
-            return turn * ((data.number(tags.REPETITION_TIME) or 0) / 1000 / shots)
+            return turn * ((data.number(tags.RepetitionTime) or 0) / 1000 / shots)
     return None
 
 
@@ -156,14 +158,14 @@ def mosaic(data: Elements, shape: tuple[int, int], orientation: tuple[float, ...
     """Siemens' tiles. None if the tags that lay them out are gone."""
     count = data.binary(_SIEMENS.tag(data, 0x0A), "H")
     count = int(count or next(iter(_csa(data, b"NumberOfImagesInMosaic")), 0))
-    step_mm = data.number(tags.SPACING_BETWEEN_SLICES) or data.number(tags.SLICE_THICKNESS)
+    step_mm = data.number(tags.SpacingBetweenSlices) or data.number(tags.SliceThickness)
     across = int(np.ceil(np.sqrt(max(count, 1))))
     if count < 1 or not step_mm or shape[0] % across or shape[1] % across:
         return None
     right, down = np.reshape(orientation, (2, 3))
     # The position is that of the whole mosaic, as if it were one large slice with the same centre.
-    margin_mm = np.array(shape) * (1 - 1 / across) / 2 * data.numbers(tags.PIXEL_SPACING)
-    first = data.numbers(tags.POSITION) + margin_mm[0] * down + margin_mm[1] * right
+    margin_mm = np.array(shape) * (1 - 1 / across) / 2 * data.numbers(tags.PixelSpacing)
+    first = data.numbers(tags.ImagePositionPatient) + margin_mm[0] * down + margin_mm[1] * right
     normal = np.cross(right, down)
     if len(stated := _csa(data, b"SliceNormalVector")) == 3 and normal @ stated < 0:
         normal = -normal

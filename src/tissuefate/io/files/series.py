@@ -1,23 +1,18 @@
 """A perfusion scan from one 4D file, or from a folder of 3D files."""
 
-from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...base.arrays import Array
 from ...base.errors import InputError
 from ...base.notes import Notes
-from ...base.parallel import thread_map
-from ...image import Grid, Series
-from ..holes import fill_holes, note_holes
+from ...image.resample import view_on
 from ..limits import MIN_FRAMES
 from ..memory import Source, path_of
 from ..planes import Planes, fit_planes
-from ..scan import Modality, Scan
+from ..scan import Modality, Plan
 from ..timing import SECONDS, TIME_SETTINGS, GivenTimes, Timing, is_believable, with_slice_offsets
-from ..values import AIR_HU, HIGHEST_HU, PADDING_NOTE, check_baseline, modality_of, narrowest, store, view_on
 from . import is_image_file, open_file
 from .folder import frame_files, open_folder
 from .sidecar import START_KEYS, Sidecar
@@ -27,65 +22,12 @@ _HEADER_STEP = "the header's time step"
 _SQUARE_COSINE = 0.005
 
 
-@dataclass(frozen=True)
-class FilePlan:
-    """All that the header and sidecar say. ``times_s`` is in axial order; ``planes`` is None unless it is sheared."""
-
-    stored: Stored
-    planes: Planes | None
-    times_s: Array
-    time_source: str
-    modality: Modality | None
-    echo_time_s: float | None
-    field_strength_t: float | None
-
-    @property
-    def grid(self) -> Grid:
-        return self.stored.grid if self.planes is None else self.planes.grid
-
-    def load(self, modality: Modality | None, notes: Notes) -> Scan:
-        stored, axial, times_s = self.stored, self.stored.grid.axial(), self.times_s
-
-        def read(dtype: type) -> Array:
-            # Memory is taken only once the file has shown that it holds a frame of the size that it declares.
-            volumes = stored.volumes()
-            first = next(volumes)
-            values: Array = np.empty((stored.frames, *axial.shape), dtype)
-            targets = view_on(values, axial, stored.grid)
-            for number, volume in enumerate(chain([first], volumes)):
-                store(targets[number], volume)
-            return values
-
-        values = narrowest(read)
-        check_baseline(stored.path, values)
-        blank = _fill_blank_images(stored.path, values, times_s, notes)
-        modality = modality or self.modality or _modality_from_values(stored.path, values, notes)
-        outside = AIR_HU if modality == "ct" else 0
-        if blank.any():
-            notes.add(f"{blank.sum():,} voxels hold NaN or infinity, and were treated as outside the head.")
-            np.copyto(values, outside, where=blank)
-        if modality == "ct" and any(thread_map(_clear_padding, values)):
-            notes.add(PADDING_NOTE)
-        if self.planes is not None:
-            values, times_s = self.planes.resample(values, outside, times_s)
-        series = Series(
-            np.ascontiguousarray(view_on(values, self._order, self.grid.axial())), self.grid.axial(), times_s
-        )
-        return Scan(
-            series, self.grid, modality, self.time_source, stored.side_is_known, self.echo_time_s, self.field_strength_t
-        )
-
-    @property
-    def _order(self) -> Grid:
-        return self.stored.grid.axial() if self.planes is None else self.planes.grid
-
-
 def is_file_scan(source: Source) -> bool:
     """Whether ``plan_file`` reads this. Anything else is taken for DICOM."""
     return is_image_file(source) or (path_of(source).is_dir() and bool(frame_files(path_of(source))))
 
 
-def plan_file(source: Source, given: GivenTimes, notes: Notes) -> FilePlan:
+def plan_file(source: Source, given: GivenTimes, notes: Notes) -> Plan:
     path = path_of(source)
     stored, sidecar = open_folder(path, notes) if path.is_dir() else (open_file(source, notes), Sidecar.of(path))
     if stored.frames < MIN_FRAMES:
@@ -99,8 +41,26 @@ def plan_file(source: Source, given: GivenTimes, notes: Notes) -> FilePlan:
         raise InputError(f"{sidecar.path}: an EchoTime of {echo_time_s:g} isn't in seconds, as BIDS asks. Correct it.")
     named: dict[str, Modality] = {"CT": "ct", "MR": "mr", "MRI": "mr"}
     modality = named.get(str(sidecar.fields.get("Modality")).upper(), "mr" if field_t else None)
-    return FilePlan(
-        stored, _unshear(stored, notes), times_s, time_source, modality, echo_time_s or None, field_t or None
+    axial, planes = stored.grid.axial(), _unshear(stored, notes)
+
+    def volumes() -> Iterator[Array]:
+        return (view_on(volume, stored.grid, axial) for volume in stored.volumes())
+
+    return Plan(
+        path,
+        f"{'3D images' if path.is_dir() else 'one 4D image'} of {stored.frames} frames",
+        volumes,
+        planes or Planes(axial),
+        planes.grid if planes else stored.grid,
+        times_s,
+        np.zeros(times_s.shape, bool),
+        time_source,
+        modality,
+        {
+            "side_is_known": stored.side_is_known,
+            "echo_time_s": echo_time_s or None,
+            "field_strength_t": field_t or None,
+        },
     )
 
 
@@ -169,33 +129,3 @@ def _unshear(stored: Stored, notes: Notes) -> Planes | None:
     origins = axial.affine[:3, 3] + np.arange(axial.shape[0])[:, None] * steps[:, 0]
     steps[:, 0] = normal * (normal @ steps[:, 0])
     return fit_planes(stored.path, origins, steps, (stored.frames, *axial.shape[1:]), notes)
-
-
-def _fill_blank_images(where: Path, values: Array, times_s: Array, notes: Notes) -> Array:
-    """Fill frames and slices that were left blank, and return the voxels that still aren't finite throughout."""
-    missing = np.zeros(values.shape[:2], bool)
-    missing[[frame.min() == frame.max() for frame in values]] = True
-    if values.dtype.kind == "f":
-        empty = np.array([~np.isfinite(frame).any(axis=(1, 2)) for frame in values])
-        missing |= empty & (empty.mean(axis=0) < 1 / 3)
-    note_holes(where, missing, times_s, notes)
-    with np.errstate(invalid="ignore"):
-        fill_holes(values, missing, times_s)
-    blank = np.zeros(values.shape[1:], bool)
-    if values.dtype.kind == "f":
-        for frame in values:
-            blank |= ~np.isfinite(frame)
-    return blank
-
-
-def _modality_from_values(where: Path, values: Array, notes: Notes) -> Modality:
-    modality = modality_of(where, values)
-    notes.add(f"The header names no modality. The values are those of {'CT' if modality == 'ct' else 'DSC-MRI'}.")
-    return modality
-
-
-def _clear_padding(frame: Array) -> bool:
-    if frame.min() >= AIR_HU and frame.max() <= HIGHEST_HU:
-        return False
-    frame[(frame < AIR_HU) | (frame > HIGHEST_HU)] = AIR_HU
-    return True

@@ -1,6 +1,7 @@
 """A patient's admission images, from a perfusion scan, other software's maps, diffusion images, or several of them."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ...image.quantities import MAP_NAMES
 from ...io.images import header_gives_side, read_image, read_mask, write_image
 from ...lesion.rules import CONVENTIONAL, DEFAULT
 from ...patient.diffusion import diffusion_images
-from ...patient.from_scan import from_scan, read_scan
+from ...patient.from_scan import from_scan, read_scan, with_lesion
 from ...patient.maps import IMPORTED, OWN
 from ...patient.patient import Patient
 from ...patient.series import READ, fingerprint, store_series
@@ -90,19 +91,24 @@ def drawn_mask(patient: Patient, spec: str, notes: Notes) -> Mask:
 def _scanned(task: Task, top: Path, place: str, notes: Notes, facts: Facts) -> Patient | None:
     scan = read_scan(task.files["perfusion"], task.settings)
     patient = from_scan(scan, _with_usable_side(task.settings, scan.side_is_known, scan.notes))
+    frames, largest = scan.full_size, scan.largest
+    del scan
+    patient = with_lesion(patient)
     notes.include(patient.notes)
     (top / place).mkdir(exist_ok=True)
-    if task.shared.dicom and scan.headers:
+    if task.shared.dicom and patient.headers:
         patient.write_dicom(top / "dicom")
     patient.write_into(top / place, {"viewer": False} if place else {"patient_id": task.row.entry.id})
-    beside, frames = patient.conventional, scan.series.values
+    beside, middle = patient.conventional, len(frames.times_s) // 2
     if not (beside and beside.contrast and beside.working_anatomy and beside.vessels):
         return None
-    brain = patient.axial_anatomy.brain
+    brain = patient.brain.resampled_to(patient.grid.axial())
     facts["sources"][OWN] = _source(patient, place)
     facts["readings"] = _write_readings(patient, top)
-    facts["series"] = store_series(top, scan.series, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif)
-    facts["fingerprint"] = fingerprint(frames[0], frames[len(frames) // 2])
+    facts["series"] = store_series(
+        top, frames, largest, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif
+    )
+    facts["fingerprint"] = fingerprint(*islice(frames.read(), 0, middle + 1, middle))
     return patient
 
 
@@ -155,7 +161,7 @@ def _write_readings(patient: Patient, top: Path) -> Facts:
             maps = list(other.working_maps.by_name()) if pair == DEFAULT else []
             write_beside(patient, top / place, {})
             for name in (*READ, *maps) if other.regions else ():
-                write_image(other.image(name), top / place / f"{name}.nii.gz")
+                write_image(other.parts[name], top / place / f"{name}.nii.gz", onto=patient.brain)
             failures = [note.text for note in other.notes.remarks if note.quality == "failed"]
             facts[pair[1]] = {"folder": f"{place}/", "maps": maps, "reasons": failures}
     return facts

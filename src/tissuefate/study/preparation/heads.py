@@ -25,7 +25,7 @@ def without_own_face(moving: Image) -> Image:
 def read_head(path: str | Path | Image | Scan, series: int | None, setting: str) -> tuple[Image, Notes]:
     """The image to align by, and what its reader said. ``setting`` is what the caller's user picks a series with."""
     if isinstance(path, Image | Scan):
-        return path if isinstance(path, Image) else path.series.frame(0).resampled_to(path.stored_grid), Notes()
+        return path if isinstance(path, Image) else _start_of(path), Notes()
     refusals = []
     for read in (read_image, _weighted_image, _first_frame):
         notes = Notes()
@@ -53,4 +53,9 @@ def _first_frame(path: str | Path, notes: Notes, *, series: int | None) -> Image
     for note in about_series.remarks:
         notes.add(note.text)
     notes.add("A time series was aligned by its first frame.")
-    return scan.series.frame(0).resampled_to(scan.stored_grid)
+    return _start_of(scan)
+
+
+def _start_of(scan: Scan) -> Image:
+    frames = scan.full_size
+    return Image(next(iter(frames.read())), frames.grid).resampled_to(scan.stored_grid)

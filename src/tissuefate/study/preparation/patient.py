@@ -15,7 +15,7 @@ from ...base.output import output_folder, read_manifest
 from ...base.spelling import named, spelt_by
 from ...base.summaries import NOTHING_FOUND, write_summary
 from ...image import Image, Mask
-from ...io.images import read_image, write_labels
+from ...io.images import read_image, write_image, write_labels
 from ...lesion.regions import Anatomy
 from ...patient.folder import PatientFolder
 from ...patient.integrity import RECORD, find_changes
@@ -148,14 +148,11 @@ def _write_atlas(task: Task, patient: Patient, folder: Path, notes: Notes, *, ha
     # The ADC has the same scale on every scanner, and no coil shading.
     head, brain = (
         patient.diffusion.adc if patient.diffusion and not has_scan else head_of(patient),
-        patient.axial_anatomy.brain,
+        patient.brain,
     )
     fit = fit_atlas(head, brain.resampled_to(head.grid), notes, labels=labels)
-    regions, white_matter = (
-        image.resampled_to(brain.grid, nearest=True).within(brain) for image in (fit.regions, fit.white_matter)
-    )
-    write_beside(patient, folder, {"white_matter": white_matter})
-    write_labels(regions.resampled_to(patient.grid).values, patient.grid, folder / "regions.nii.gz", fit.names)
+    write_image(fit.white_matter, folder / "white_matter.nii.gz", onto=brain)
+    write_labels(fit.regions.values, fit.regions.grid, folder / "regions.nii.gz", fit.names, onto=brain)
     return {
         "names": {str(label): name for label, name in fit.names.items()},
         "from_mni": fit.to_patient.matrix.tolist(),
