@@ -32,7 +32,7 @@ NEVER_PRINTED = {
     # A study holds no DICOM. The commands that read some name their own option, as the last test shows.
     "Export": ".*",
     # It reports only a choice of series from the reader of perfusion scans.
-    **dict.fromkeys(["GivenTimes", "_timed", "_times", "read_dicom_scan"], "register|infarct"),
+    **dict.fromkeys(["GivenTimes", "_timed", "_times", "read_scan"], "register|infarct"),
     # `inspect` reads no values.
     "modality_of": "register|inspect|infarct",
     # A stored patient's regions are found again without notes.
