@@ -23,7 +23,7 @@ def undescribed(value, *, is_method=False):
     if not callable(value) or (inspect.isclass(value) and not inspect.isfunction(value.__init__)):
         return []
     if inspect.isclass(value):
-        text += "\n" + inspect.cleandoc(value.__init__.__doc__ or "")
+        text += "".join(f"\n{inspect.cleandoc(part.__doc__ or '')}\n" for part in (value.__init__, *value.__bases__))
     signature = inspect.signature(value)
     described = re.findall(r"^    \**(\w+)(?: \(.*\))?:\s+\S", section(text, "Args", "Attributes"), re.MULTILINE)
     missing = [name for name in signature.parameters if name not in ("self", *described) and name[0] != "_"]

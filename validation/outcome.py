@@ -17,7 +17,7 @@ from tissuefate.outcome.recipes import choose_recipe
 from tissuefate.outcome.sweep import dice_curve, levels
 from tissuefate.stats.agreement import bootstrap_interval
 from tissuefate.study import Study
-from tissuefate.workflows.evaluate import evaluate_model
+from tissuefate.workflows.models import evaluate_model
 
 FOLDS = 5
 

@@ -2,7 +2,7 @@
 
 from _outcome_cohorts import SCRATCH, study_of
 
-from tissuefate.workflows.compare_probability_maps import compare_probability_maps
+from tissuefate.workflows.compare import compare_probability_maps
 
 found = compare_probability_maps(study_of("ct"), SCRATCH / "probability-maps")
 tables = {name: table.to_dict("records") for name, table in found.tables.items()}

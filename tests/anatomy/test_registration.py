@@ -7,6 +7,7 @@ import pytest
 from tissuefate.anatomy.ct_brain import ct_brain
 from tissuefate.anatomy.registration import Registration, register
 from tissuefate.anatomy.registration.metric import Match
+from tissuefate.anatomy.registration.scans import carry_mask
 from tissuefate.anatomy.registration.view import is_ct
 from tissuefate.anatomy.templates import mni_image
 from tissuefate.base.errors import InputError
@@ -17,7 +18,7 @@ from tissuefate.io.images import read_image, read_mask, write_image, write_serie
 from tissuefate.io.scan import Scan
 from tissuefate.simulation.followup import simulate_followup
 from tissuefate.simulation.head import Head
-from tissuefate.workflows.registration import carry_mask, register_scans
+from tissuefate.workflows.registration import register_scans
 
 HEAD = Head(3, turn_deg=(8, -3, 12), atrophy=0.5)
 MOVE = rigid_matrix(np.radians(20) * np.array([2, -1, 2]) / 3, np.array([20.0, -40, 40]), np.zeros(3))

@@ -35,7 +35,7 @@ from tissuefate.outcome.cohort import TrainingSet
 from tissuefate.outcome.features import CLINICAL
 from tissuefate.outcome.recipes import choose_recipe
 from tissuefate.study import Study
-from tissuefate.workflows.train import train_model
+from tissuefate.workflows.models import train_model
 
 EIGHT = CohortPlan(patients=8, seed=239, matrix=80, slices=5, slice_mm=9, followup="none", masks=False, true_maps=True)
 

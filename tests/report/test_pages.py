@@ -17,21 +17,22 @@ from tissuefate.image import Grid, Image, Mask
 from tissuefate.lesion.rules import RULES
 from tissuefate.report import plots
 from tissuefate.report.captures import _summary_lines
-from tissuefate.report.document import Section, write_document
-from tissuefate.report.figures import COLOURS, as_svg
-from tissuefate.report.outcome import fitted_sections, metrics_table
-from tissuefate.report.pages import ml
+from tissuefate.report.document import Document
+from tissuefate.report.figures import COLOURS, save_figure
+from tissuefate.report.outcome import metrics_table, model_report
+from tissuefate.report.pages import _environment, ml
 from tissuefate.report.patient import patient_report
 from tissuefate.report.slices import Scale
 from tissuefate.report.tables import crossed, listed
 from tissuefate.study.layout import patient_folder
+from tissuefate.workflows.experiment import write_tables
 
 NAME = "<i>$a_b$"
 
 
-def table_of(sections, title):
-    table = next(section.table for section in sections if section.title == title)
-    return [table.headings, *table.cells]
+def svg_of(figure, folder):
+    save_figure(figure, folder / "figure")
+    return (folder / "figure.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -79,8 +80,8 @@ def test_small_coefficients_keep_their_digits():
         "training": DataFrame([{"group": "g"}]),
         "coefficients": DataFrame([{"group": "g", "c_intercept": 3.9761, "c_cbf": -0.00031234}]),
     }
-    shown = table_of(fitted_sections(tables), "Coefficients")
-    assert shown == [["Term", "g"], ["Intercept", "3.976"], ["CBF", "−0.0003123"]]
+    shown = model_report(tables).values["terms"]
+    assert [shown.headings, *shown.cells] == [["Term", "g"], ["Intercept", "3.976"], ["CBF", "−0.0003123"]]
 
 
 def test_a_mean_over_fewer_patients_says_so():
@@ -89,8 +90,13 @@ def test_a_mean_over_fewer_patients_says_so():
     assert metrics_table(rows).cells == [["Dice", "0.500 (–)"], ["Hausdorff (mm)", "56.8 (–), n = 10"]]
 
 
-def page_of(folder, heading, sections, notes):
-    write_document(folder, "Title", heading, sections, {}, notes, None)
+def page_of(folder, heading, content, notes, tables=(), figures=(), **values):
+    template = _environment().from_string(
+        "{% extends 'document.html' %}{% block content %}" + content + "{% endblock %}"
+    )
+    write_tables(folder, dict(tables))
+    results = {"headline": heading, "tables": dict(tables), "notes": notes, "study": None}
+    Document(template, dict(figures), values).write(folder, results)
     return (folder / "report.html").read_text()
 
 
@@ -101,10 +107,12 @@ def test_a_groups_name_stays_text_in_tables_notes_and_figures(tmp_path):
     notes.add(f"{NAME} failed.", "failed")
     notes.add("A mere remark.")
     across = crossed(rows, [], "group", lambda row: row["group"])
-    sections = [Section("One", table=listed(rows), figures=figures), Section("Two", table=across), Section("Empty")]
-    page = page_of(tmp_path, NAME, sections, notes)
+    content = (
+        "{{ section('One', 'a') }}{{ figures('curve') }}{{ section('Two', 'a', across) }}{{ section('Empty', 'b') }}"
+    )
+    page = page_of(tmp_path, NAME, content, notes, {"a": rows}, figures, across=across)
     assert ("<i>" in page, unescape(page).count(NAME), "Empty" in page) == (False, 5, False)
-    assert unescape(as_svg(figures["curve"])).count(f">{NAME}</text>") == 2
+    assert unescape((tmp_path / "curve.svg").read_text()).count(f">{NAME}</text>") == 2
     verdict = re.search(r'<div class="verdict failed">.*?</div>', page, re.DOTALL)[0]
     assert ("A mere remark" in verdict, "A mere remark" in page) == (False, True)
 
@@ -112,14 +120,14 @@ def test_a_groups_name_stays_text_in_tables_notes_and_figures(tmp_path):
 def test_a_note_shows_code_as_code_and_keeps_an_id_whole(tmp_path):
     notes = Notes()
     notes.add("See `flags` for sub-01's follow-up <b>.")
-    page = page_of(tmp_path, "Heading", [], notes)
+    page = page_of(tmp_path, "Heading", "", notes)
     assert 'See <code>flags</code> for <span class="id">sub-01</span>&#39;s follow-up &lt;b&gt;.' in page
 
 
-def test_a_colour_means_one_map_in_every_figure_and_never_a_group():
+def test_a_colour_means_one_map_in_every_figure_and_never_a_group(tmp_path):
     def colours(line, *names):
         rows = DataFrame({"panel": "p", line: names, "x": 0.5})
-        found = re.findall(r"stroke: (#\w{6})", as_svg(plots.curves(rows, ["panel"], line, "x", "x")))
+        found = re.findall(r"stroke: (#\w{6})", svg_of(plots.curves(rows, ["panel"], line, "x", "x"), tmp_path))
         return [colour for colour in dict.fromkeys(found) if colour in COLOURS[:5]]
 
     assert colours("score", "CBF", "MTT")[1:] == colours("score", "MTT") != []
@@ -133,9 +141,8 @@ def test_wide_and_folded_tables_print_whole(tmp_path):
         return DataFrame({"patient": f"sub-strokecase{n:04}-ses-{columns:02}", **numbers} for n in range(3))
 
     tables = {str(columns): rows(columns) for columns in (6, 11, 17, 22)}
-    sections = [Section(name, table=listed(some), csv=name, folded=name == "6") for name, some in tables.items()]
-    write_document(tmp_path, "Title", "Heading", sections, tables, Notes(), None)
-    page = (tmp_path / "report.html").read_text()
+    content = "{% for name in tables %}{{ section(name, name, folded=loop.first) }}{% endfor %}"
+    page = page_of(tmp_path, "Heading", content, Notes(), tables)
     assert print_faults(tmp_path / "report.html") == []
     (tmp_path / "report.html").write_text(page.replace("@media print", "@media speech"))
     assert "not printed" in print_faults(tmp_path / "report.html")[0]

@@ -14,7 +14,7 @@ from tissuefate.base.jobs import Crashed
 from tissuefate.io.images import write_image
 from tissuefate.stats.agreement import bland_altman, bootstrap_interval, correlation, icc, kappa
 from tissuefate.stats.groups import compare_groups
-from tissuefate.workflows.compare_maps import compare_maps
+from tissuefate.workflows.compare import compare_maps
 
 
 def test_icc_is_shrout_and_fleiss_2_1():

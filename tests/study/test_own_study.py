@@ -192,8 +192,8 @@ def test_planted_thresholds_are_recovered_and_beat_the_conventional_ones(searche
             assert row["threshold"] == pytest.approx(truth, abs=step)
             assert min(row["auc"], row["dice"]) > 0.97 > 0.9 > row["conventional_dice"]
     options = searched.tables["options"].set_index("group")
-    assert options.loc["OCC"].tolist() == ["--hypoperfused-if", "tmax>8.5"]
-    assert options.loc["REC", "option"] == "--core-if"
+    assert options.loc["OCC"].tolist() == ["hypoperfused", "tmax>8.5"]
+    assert options.loc["REC", "region"] == "core"
     applied = searched.tables["applied"].set_index(["threshold", "group"])
     assert (applied.loc["best", "dice"] > 0.9).all()
     assert (applied.loc["conventional", "volume_error_ml"] > 5).all()

@@ -13,7 +13,7 @@ from tissuefate.simulation.cohort import draw_member
 from tissuefate.simulation.fate import Course, draw_infarct, infarct_probability, null_probability
 from tissuefate.simulation.patient import Truth
 from tissuefate.study import Study
-from tissuefate.workflows.compare_maps import compare_maps
+from tissuefate.workflows.compare import compare_maps
 from tissuefate.workflows.simulate import CohortPlan, simulate_cohort
 
 

@@ -110,11 +110,13 @@ def _compare_reading(patient: Patient, source: str, folder: str) -> dict[str, li
 
 
 def _quartiles(table: pd.DataFrame, name: str) -> Row:
-    return dict(zip((name, f"{name}_q1", f"{name}_q3"), table[name].quantile([0.5, 0.25, 0.75]), strict=True))
+    """The median, and the quartiles unless under three scans make them say nothing."""
+    q1, q3 = table[name].quantile([0.25, 0.75]) if len(table) > 2 else (nan, nan)
+    return {name: table[name].median(), f"{name}_q1": q1, f"{name}_q3": q3}
 
 
 def _map_agreement(table: pd.DataFrame) -> Row:
-    medians = {name: _quartiles(table, name)[name] for name in ("our_median", "reference_median")}
+    medians = {name: table[name].median() for name in ("our_median", "reference_median")}
     return _quartiles(table, "pearson") | _quartiles(table, "spearman") | medians
 
 

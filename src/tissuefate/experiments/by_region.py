@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..anatomy.atlas import check_labels
 from ..base.arrays import Array
@@ -65,3 +66,12 @@ def region_rows(patient: Patient, lesions: Mapping[str, Mask], own: OwnAtlas | N
                 where = {"kind": kind, "label": label, "region": name}
                 volume_ml = round(float(counts.get(label, 0) * mask.grid.voxel_ml), 3)
                 yield {"patient": patient.id, "lesion": lesion} | where | {"volume_ml": volume_ml}
+
+
+def region_means(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each region, with each lesion's mean volume over the scans that have that lesion."""
+    if rows.empty:
+        return rows
+    return (
+        rows.pivot_table("volume_ml", ["kind", "label", "region"], "lesion", sort=False).add_suffix("_ml").reset_index()
+    )

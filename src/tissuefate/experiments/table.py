@@ -15,7 +15,7 @@ from ..lesion.conditions import Condition, as_code, in_words, parse_condition
 from ..study import Patient, Study
 from ..study.decisions import Decisions
 from ..study.thresholding import StoredMaps
-from .by_region import WHITE_FROM, OwnAtlas, region_rows
+from .by_region import WHITE_FROM, OwnAtlas, region_means, region_rows
 from .flow import left_out_rows, patient_flow
 from .results import Results, each_patient
 from .scan_rows import columns_of, find_column, measure_name, scan_row
@@ -57,7 +57,8 @@ def run(
     tables = {
         "table": table,
         "dictionary": pd.DataFrame({"column": n, "meaning": c.meaning, "unit": c.unit} for n, c in columns.items()),
-        "by_region": pd.DataFrame([row for _, regional in found.values() for row in regional]),
+        "by_region": (by_region := pd.DataFrame([row for _, regional in found.values() for row in regional])),
+        "region_means": region_means(by_region),
         "table_1": table_one(table, columns, [name for name in rows if name not in empty], by),
         "flow": patient_flow(study),
         "left_out": left_out_rows(study),

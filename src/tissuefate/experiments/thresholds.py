@@ -1,7 +1,6 @@
 """The threshold on each map that best marks the final infarct, and how it does on people whom it never saw."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import nan
 
@@ -9,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..base.arrays import Array
+from ..base.checks import check_choice
 from ..base.errors import InputError
 from ..base.jobs import Counted
 from ..base.notes import Notes
 from ..base.rows import Row
 from ..base.spelling import named
-from ..image import Mask
 from ..lesion.conditions import LABELS, TIMES, UNITS, Condition, as_code, in_words, ischaemic, parse_condition, passing
+from ..lesion.overlap import dice
 from ..lesion.rules import CONVENTIONAL, RULES
 from ..outcome.cohort import with_outcome
 from ..outcome.model import FEW_PEOPLE, OCCLUDED, RECANALISED
@@ -41,26 +41,19 @@ _SEARCHED = {
     "adc": (200.0, 1200.0, 5.0, 620.0),
 }
 TISSUES = ("all", "grey", "white")
-CORE_IF, HYPOPERFUSED_IF = "--core-if", "--hypoperfused-if"
-_USUAL = {CORE_IF: RULES[CONVENTIONAL[1]].core, HYPOPERFUSED_IF: RULES[CONVENTIONAL[1]].hypoperfused}
 _ROC_RATES = np.linspace(0, 1, 201) ** 2
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """An option to score on one patient, with a condition that was found without them."""
-
-    option: str
-    condition: Condition
+_Trials = dict[str, dict[str, Condition]]
+"""By patient and region, the condition that was found without that person."""
 
 
 def run(study: Study, within: str | None, criterion: str, seed: int, progress: Counted) -> Results:
-    if criterion not in CRITERIA:
-        raise InputError(f"{named.criterion}: {criterion!r} is unknown. Choose from: {', '.join(CRITERIA)}.")
+    check_choice("criterion", criterion, CRITERIA)
     limits, notes = [] if within is None else parse_condition(within, named.within), Notes()
     study = with_outcome(study.without(partial(_unsuitable, limits)))
     counted = each_patient(partial(_count, limits), study, lambda done, total: progress(done, 2 * total))
-    optimal, roc, options, trials = list[Row](), list[pd.DataFrame](), list[Row](), dict[str, list[_Trial]]()
+    optimal, roc, options, trials = list[Row](), list[pd.DataFrame](), list[Row](), _Trials()
     for group, patients in study.by_group().items():
         people = [patient.person for patient in patients]
         searches = dict(_searches([counted[patient.id] for patient in patients], people, criterion, seed))
@@ -73,11 +66,11 @@ def run(study: Study, within: str | None, criterion: str, seed: int, progress: C
         usable = [row for row in rows if row["tissue"] == "all" and row["condition"] and "adc" not in row["condition"]]
         if usable:
             best = max(usable, key=lambda row: np.nan_to_num(row["dice"]))
-            search, suited = searches[best["map"], "all"], _options_for(group)
-            options += [{"group": group, "option": option, "condition": best["condition"]} for option in suited]
+            search, suited = searches[best["map"], "all"], _regions_for(group)
+            options += [{"group": group, "region": region, "condition": best["condition"]} for region in suited]
             for patient, at in zip(patients, search.held_out(), strict=True):
                 condition = _joined(best["map"], search.candidates[at], limits)
-                trials[patient.id] = [_Trial(option, condition) for option in suited if at >= 0]
+                trials[patient.id] = dict.fromkeys(suited if at >= 0 else (), condition)
     table = pd.DataFrame(optimal)
     if not len(table) or table["threshold"].isna().all():
         raise InputError(
@@ -178,9 +171,9 @@ def _roc(group: str, name: str, tissue: str, search: Search) -> pd.DataFrame:
     return pd.DataFrame({"group": group, "map": name, "tissue": tissue} | curve)
 
 
-def _options_for(group: str) -> list[str]:
+def _regions_for(group: str) -> list[str]:
     """The infarct is the core after early reperfusion, and the hypoperfused tissue after none."""
-    return [CORE_IF] * (group not in OCCLUDED) + [HYPOPERFUSED_IF] * (group not in RECANALISED)
+    return ["core"] * (group not in OCCLUDED) + ["hypoperfused"] * (group not in RECANALISED)
 
 
 def _remark(group: str, patients: Sequence[Patient], rows: Sequence[Row], notes: Notes) -> None:
@@ -198,24 +191,21 @@ def _remark(group: str, patients: Sequence[Patient], rows: Sequence[Row], notes:
         notes.add(f"In group {group}, the search ended at its limit for {', '.join(ends)}: no value within is better.")
 
 
-def _apply(trials: Mapping[str, Sequence[_Trial]], patient: Patient) -> list[Row]:
-    maps = StoredMaps(patient)
+def _apply(trials: _Trials, patient: Patient) -> list[Row]:
     if not trials.get(patient.id) or not patient.has("hypoperfused"):
         return []
-    infarct, rows = patient.infarct(), []
-
-    def region(option: str, condition: Condition) -> Mask:
-        found = maps.core(condition, maps.mask("hypoperfused")) if option == CORE_IF else maps.hypoperfused(condition)
-        return maps.saved(found) & infarct.seen
-
-    for trial in trials[patient.id]:
-        for kind, condition in (("best", trial.condition), ("conventional", _USUAL[trial.option])):
-            mask, true = region(trial.option, condition), infarct.mask
+    maps, infarct, rows = StoredMaps(patient), patient.infarct(), []
+    for region, best in trials[patient.id].items():
+        for kind, condition in (("best", best), ("conventional", getattr(RULES[CONVENTIONAL[1]], region))):
+            found = (
+                maps.core(condition, maps.mask("hypoperfused")) if region == "core" else maps.hypoperfused(condition)
+            )
+            mask, true = maps.saved(found) & infarct.seen, infarct.mask
             error_ml = mask.volume_ml - true.volume_ml
             rows.append(
                 {"patient": patient.id, "person": patient.person, "group": patient.group or POOLED}
-                | {"option": trial.option, "threshold": kind, "condition": as_code(condition)}
-                | {"dice": 2 * (mask & true).count / (mask.count + true.count) if true.count else nan}
+                | {"region": region, "threshold": kind, "condition": as_code(condition)}
+                | {"dice": dice(mask, true) if true.count else nan}
                 | {"predicted_ml": mask.volume_ml, "true_ml": true.volume_ml}
                 | {"volume_error_ml": error_ml, "absolute_error_ml": abs(error_ml)}
             )
@@ -226,19 +216,19 @@ def _summarise(options: pd.DataFrame, scores: pd.DataFrame, notes: Notes) -> dic
     if not len(scores):
         return {"options": options}
     rows = []
-    for (group, option), both in scores.groupby(["group", "option"], sort=False):
+    for (group, region), both in scores.groupby(["group", "region"], sort=False):
         best, usual = (both[both["threshold"] == kind] for kind in ("best", "conventional"))
         for some in (best, usual):
-            row = {"group": group, "option": option, "threshold": some["threshold"].iloc[0], "n": len(some)}
+            row = {"group": group, "region": region, "threshold": some["threshold"].iloc[0], "n": len(some)}
             for column in ("dice", "volume_error_ml", "absolute_error_ml"):
                 row |= with_interval(column, np.mean, some, column)
             tests = {f"{name.split('_')[0]}_p": paired(best, usual, name).p for name in ("dice", "absolute_error_ml")}
             rows.append(row | {"icc": icc(some[["predicted_ml", "true_ml"]])} | (tests if some is best else {}))
         if best["absolute_error_ml"].mean() > usual["absolute_error_ml"].mean():
             notes.add(
-                f"In group {group}, the best {option} gives worse held-out volumes than the conventional threshold. "
-                f"If volumes are what you report, keep that one, or search with {named.criterion} volume and "
+                f"In group {group}, the best {region} threshold gives worse held-out volumes than the conventional "
+                f"one. If volumes are what you report, keep that one, or search with {named.criterion} volume and "
                 f"{named.within}."
             )
-    limits = volume_limits(scores, ["group", "option", "threshold"])
+    limits = volume_limits(scores, ["group", "region", "threshold"])
     return {"options": options, "applied": pd.DataFrame(rows), "scores": scores, "limits": limits}

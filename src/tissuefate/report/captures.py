@@ -2,33 +2,29 @@
 
 import textwrap
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import PIL.Image
-import PIL.ImageDraw
 
 from .pages import ml
-from .patient import MAPS
-from .slices import COLOURS, Scale, font
+from .slices import COLOURS, MAPS, Panels, Scale, caption, stacked
 
 _WIDTH_PX, _MARGIN_PX = 1360, 20
 _BANNER = "RESEARCH ONLY - NOT FOR CLINICAL USE - tissuefate"
+_text = partial(caption, size_px=24, width_px=_WIDTH_PX)
 
 
-def capture_pages(summary: Mapping[str, Any], pictures: Mapping[str, PIL.Image.Image]) -> list[PIL.Image.Image]:
+def capture_pages(summary: Mapping[str, Any], pictures: Mapping[str, Panels]) -> list[PIL.Image.Image]:
     """A summary page, then the regions and the maps where the run reached them."""
-    pages = [_page([_text(line) for line in _summary_lines(summary)])]
-    if "regions" in pictures:
-        keys = [_text(name.capitalize(), COLOURS[name]) for name in ("core", "penumbra")]
-        pages.append(_page([*keys, pictures["regions"]]))
-    strips = [
-        part
-        for name, (label, unit, scale) in MAPS.items()
-        if name in pictures
-        for part in (_colour_bar(label, unit, scale), pictures[name])
-    ]
-    return [*pages, _page(strips)] if strips else pages
+    pages = [[_text(line) for line in _summary_lines(summary)]]
+    if regions := pictures.get("regions"):
+        keys = [_text(name.capitalize(), colour=COLOURS[name]) for name in ("core", "penumbra")]
+        pages.append([*keys, regions.sheet(regions.columns)])
+    if maps := [name for name in MAPS if name in pictures]:
+        pages.append([part for name in maps for part in (_colour_bar(*MAPS[name]), pictures[name].sheet())])
+    return [stacked([_text(_BANNER, colour=(255, 210, 80)), *parts], _MARGIN_PX) for parts in pages]
 
 
 def _summary_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -49,12 +45,6 @@ def _summary_lines(summary: Mapping[str, Any]) -> list[str]:
     return [piece for line in lines for piece in textwrap.wrap(line, 100) or [""]]
 
 
-def _text(line: str, colour: tuple[int, int, int] = (255, 255, 255)) -> PIL.Image.Image:
-    strip = PIL.Image.new("RGB", (_WIDTH_PX, 36))
-    PIL.ImageDraw.Draw(strip).text((0, 4), line, colour, font(24))
-    return strip
-
-
 def _colour_bar(label: str, unit: str, scale: Scale) -> PIL.Image.Image:
     # The built-in font has no superscripts.
     unit = unit.replace("× 10⁻⁶ mm²/s", "x 1e-6 mm2/s")
@@ -62,11 +52,3 @@ def _colour_bar(label: str, unit: str, scale: Scale) -> PIL.Image.Image:
     bar = scale.paint(np.tile(np.linspace(scale.low, scale.high, 300), (20, 1)))
     strip.paste(PIL.Image.fromarray(bar), (_WIDTH_PX - 300, 8))
     return strip
-
-
-def _page(parts: list[PIL.Image.Image]) -> PIL.Image.Image:
-    parts = [_text(_BANNER, (255, 210, 80)), *parts]
-    page = PIL.Image.new("RGB", (_WIDTH_PX + 2 * _MARGIN_PX, sum(part.height for part in parts) + 2 * _MARGIN_PX))
-    for part, top in zip(parts, np.cumsum([_MARGIN_PX, *(part.height for part in parts)]), strict=False):
-        page.paste(part, (_MARGIN_PX, int(top)))
-    return page

@@ -44,6 +44,15 @@ def line_chart(x: Array, lines: Mapping[str, Array], x_label: str, y_label: str,
     )
 
 
+def scan_charts(curves: Mapping[str, Array], summary: Mapping[str, Any]) -> tuple[Chart, Chart]:
+    """The AIF, VOF and tissue curve, and the motion."""
+    vessels, moved = {name: curves[name] for name in ("artery", "vein") if name in curves}, summary["motion_mm"]
+    lines = vessels | ({"tissue × 10": 10 * curves["tissue"]} if vessels else {"tissue": curves["tissue"]})
+    enhancement, frames = f"Enhancement ({summary['curves_unit'] or 'as saved'})", np.arange(len(moved)) + 1
+    motion = line_chart(frames, {"before correction": moved}, "Frame", "Displacement (mm)", at_least=2)
+    return line_chart(curves["time_s"], lines, "Time (s)", enhancement, at_least=5), motion
+
+
 def growth_chart(growth: Mapping[str, Any]) -> Chart:
     """From a summary's ``growth`` for one group."""
     lines = {"expected": np.array(growth["expected_ml"])}

@@ -7,7 +7,7 @@ from ..stats.groups import TESTS, GroupComparison
 from ..study.layout import THUMBNAIL, Entry, patient_folder, patient_link
 from ..study.study import Study
 from .pages import render
-from .slices import jpeg_url
+from .slices import data_url
 
 
 def study_report(study: Study, characteristics: Sequence[GroupComparison]) -> str:
@@ -19,7 +19,7 @@ def study_report(study: Study, characteristics: Sequence[GroupComparison]) -> st
     for entry, record, status in sorted(rows, key=lambda row: ("failed", "review", "ok").index(row[1].quality)):
         url = None
         if THUMBNAIL in record.files:
-            url = jpeg_url((patient_folder(study.folder, entry.id) / THUMBNAIL).read_bytes())
+            url = data_url((patient_folder(study.folder, entry.id) / THUMBNAIL).read_bytes())
         cards.append(
             {"entry": entry, "record": record, "status": status, "link": patient_link(entry.id), "picture": url}
         )

@@ -1,57 +1,28 @@
-"""A report as a list of sections, whose every table is also a CSV file and every figure an SVG, PDF and PNG."""
+"""The report of an analysis, whose every table is also a CSV file and every figure an SVG, PDF and PNG."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..base.notes import Notes
-from ..experiments.results import Tables
-from ..io.tables import write_table
-from ..study import Study
-from .figures import save_figure, svg_url
+from .figures import save_figure
 from .pages import render
-from .tables import PrintedTable
+from .tables import listed
 
 
 @dataclass(frozen=True)
-class Section:
-    """``figures`` are by file name, and ``csv`` names the file of the numbers. A folded table starts hidden.
+class Document:
+    """The text is in a template that extends document.html. ``figures`` are by file name, and ``values`` are whatever
+    else the template names, such as a table that needs a layout of its own."""
 
-    A section with neither table nor figure is left out.
-    """
-
-    title: str
-    text: str = ""
-    table: PrintedTable | None = None
+    template: str
     figures: Mapping[str, Figure] = field(default_factory=dict)
-    csv: str = ""
-    findings: Sequence[str] = ()
-    folded: bool = False
+    values: Mapping[str, Any] = field(default_factory=dict)
 
-
-def figures_of(sections: Sequence[Section]) -> dict[str, Figure]:
-    return {name: figure for section in sections for name, figure in section.figures.items()}
-
-
-def write_tables(folder: Path, tables: Tables) -> None:
-    for name, table in tables.items():
-        if len(table):
-            write_table(folder / f"{name}.csv", table.to_dict("records"))
-
-
-def write_document(
-    folder: Path,
-    title: str,
-    heading: str,
-    sections: Sequence[Section],
-    tables: Tables,
-    notes: Notes,
-    study: Study | None,
-) -> None:
-    """Without a ``study``, the page lists no patient."""
-    write_tables(folder, tables)
-    urls = {name: svg_url(save_figure(figure, folder, name)) for name, figure in figures_of(sections).items()}
-    page = render("document.html", title=title, heading=heading, sections=sections, notes=notes, study=study, urls=urls)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    def write(self, folder: Path, results: Mapping[str, Any]) -> None:
+        """``results`` holds the ``headline``, ``tables``, ``notes`` and ``study``. With no study, nobody is listed."""
+        urls = {name: save_figure(figure, folder / name) for name, figure in self.figures.items()}
+        page = render(self.template, **{**results, **self.values}, urls=urls, listed=listed)
+        (folder / "report.html").write_text(page, encoding="utf-8")

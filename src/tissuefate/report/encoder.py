@@ -8,16 +8,16 @@ import numpy as np
 from ..base.arrays import Array
 from ..image import Grid, Image, Mask
 from ..networks.spec import Spec
-from .figures import panels, save_figure, svg_url
+from .figures import panels, save_figure
 from .pages import render
-from .slices import COLOURS, Outline, Scale, data_url, montage
+from .slices import Panels, Scale, lesion_outlines, montage
 
 _EXAMPLES = 6
 
 
 def write_encoder_report(folder: Path, spec: Spec, shown: Sequence[tuple[Array, Array, Array]]) -> None:
     """``shown`` holds validation slices: a picture, and the true and found (penumbra, core)."""
-    figure, (loss, dice) = panels(2, width_in=5.4)
+    figure, (loss, dice) = panels(("", ""), 2, width_in=5.4)
     steps = [point.step for point in spec.history]
     loss.plot(steps, [point.loss for point in spec.history], marker="o")
     loss.set(xlabel="Step", ylabel="Training loss", ylim=(0, None))
@@ -29,33 +29,25 @@ def write_encoder_report(folder: Path, spec: Spec, shown: Sequence[tuple[Array, 
     ranked = sorted((one for one in shown if np.isfinite(one[0]).any()), key=lambda one: -one[1].sum())
     places = np.unique(np.linspace(0, len(ranked) - 1, min(len(ranked), _EXAMPLES)).round().astype(int))
     rows = _rows(spec, [ranked[place] for place in places]) if ranked else []
-    curves = svg_url(save_figure(figure, folder, "training"))
-    page = render("encoder.html", spec=spec, curves=curves, rows=rows, colours=COLOURS)
+    curves = save_figure(figure, folder / "training")
+    page = render("encoder.html", spec=spec, curves=curves, rows=rows)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _rows(spec: Spec, examples: Sequence[tuple[Array, Array, Array]]) -> list[str]:
+def _rows(spec: Spec, examples: Sequence[tuple[Array, Array, Array]]) -> list[Panels]:
     """The examples on one grey scale, first with the true masks and then with the found ones."""
     pictures, true, found = zip(*examples, strict=True)
     values = _stacked(pictures, np.nan)
     grid = Grid.upright((len(values), values.shape[1], values.shape[2]), (1.0, *spec.pixel_mm))
     image, (low, high), rows = Image(values, grid), np.nanpercentile(values, [1, 99]), []
     for masks in (_stacked(true, False), _stacked(found, False)):
-        outlines = [
-            Outline(Mask(masks[:, n], grid), COLOURS[name], 0.25) for n, name in enumerate(("penumbra", "core"))
-        ]
-        scale, slices = Scale(low, high + 1e-6), range(len(values))
-        rows.append(data_url(montage(image, scale, image.measured(), slices, outlines=outlines, panel_px=186)))
+        outlines = lesion_outlines({"penumbra": Mask(masks[:, 0], grid), "core": Mask(masks[:, 1], grid)})
+        rows.append(montage(image, Scale(low, high + 1e-6), image.measured(), range(len(values)), outlines, 220))
     return rows
 
 
 def _stacked(slices: Sequence[Array], fill: float) -> Array:
     """Each in the middle of the largest one's rows and columns."""
-    size = np.max([one.shape for one in slices], axis=0)
-    gaps = [size - one.shape for one in slices]
-    return np.array(
-        [
-            np.pad(one, np.c_[gap // 2, gap - gap // 2], constant_values=fill)
-            for one, gap in zip(slices, gaps, strict=True)
-        ]
-    )
+    gaps = np.max([one.shape for one in slices], axis=0) - [one.shape for one in slices]
+    pads = np.stack([gaps // 2, gaps - gaps // 2], axis=-1)
+    return np.array([np.pad(one, pad, constant_values=fill) for one, pad in zip(slices, pads, strict=True)])

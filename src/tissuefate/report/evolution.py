@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,12 @@ from ..experiments.evolution import Evolution
 from ..image import Mask
 from ..study import Patient
 from . import evolution_figures as plots
-from .document import write_tables
-from .figures import save_figure, svg_url
-from .pages import render
-from .slices import Outline, Scale, data_url, montage
+from .document import Document
+from .slices import Outline, Scale, as_jpeg, data_url, montage
 
 Pictures = dict[str, PIL.Image.Image]
 
-_WHITE = (255, 255, 255)
+_WHITE, _LAST_STEP = (255, 255, 255), "The six regions"
 
 
 def region_pictures(patient: Patient, tissue: Tissue, labels: Array) -> Pictures:
@@ -34,53 +33,31 @@ def region_pictures(patient: Patient, tissue: Tissue, labels: Array) -> Pictures
         "Admission: core": [Outline(tissue.core, _WHITE, 0.3)],
         "Admission: penumbra": [Outline(tissue.penumbra, _WHITE, 0.3)],
         "Follow-up: the aligned infarct": [Outline(tissue.infarct, _WHITE, 0.3)],
-        "The six regions": [
+        _LAST_STEP: [
             Outline(Mask(labels == label_of(name), patient.grid), plots.COLOURS[name], 0.55) for name in REGIONS
         ],
     }
     known = patient.stored.side_is_known
-    return {
-        title: montage(head, grey, brain, [number], outlines=outlines, panel_px=300, side_is_known=known)
-        for title, outlines in steps.items()
-    }
+    return {title: montage(head, grey, brain, [number], lines, 300, known).sheet() for title, lines in steps.items()}
 
 
 def write_evolution(folder: Path, found: Evolution, pictures: Mapping[str, Pictures]) -> None:
-    """The tables, the figures and the page."""
-    study, findings, normality = found.study, found.findings, found.tables["normality"]["p"]
+    """The figures and the page."""
+    findings, tests, margins = found.findings, defaultdict(list), defaultdict(list)
     example = max(findings.patients, key=lambda patient: np.log1p(list(patient.volumes_ml.values())).sum())
-    unit = "HU" if study.patients[0].modality == "ct" else "scaled signal"
+    unit = "HU" if found.study.patients[0].modality == "ct" else "scaled signal"
     figures = {
-        "regions": plots.construction(pictures[example.id]),
-        "flows": plots.flows(findings),
-        "boxes": plots.boxes(findings, unit),
-        "tsne": plots.tsne(findings),
+        "figures/regions": plots.construction(pictures[example.id]),
+        "figures/flows": plots.flows(findings),
+        "figures/boxes": plots.boxes(findings, unit),
+        "figures/tsne": plots.tsne(findings),
     }
-    (folder / "figures").mkdir()
-    tests, margins = defaultdict(list), defaultdict(list)
     for test, default in zip(findings.tests, findings.default_tests, strict=True):
         tests[test.family, test.feature].append((test, default))
-    for pair in PRIMARY_PAIRS:
-        for repeated in findings.margin_tests.values():
-            for test in repeated:
-                if (test.region_a, test.region_b) == pair:
-                    margins[test.family, test.feature].append(test)
-    page = render(
-        "evolution.html",
-        study=study,
-        paper=PAPER,
-        found=findings,
-        settings=findings.settings,
-        notes=found.notes,
-        unit=unit,
-        figures={name: svg_url(save_figure(figure, folder / "figures", name)) for name, figure in figures.items()},
-        example=example.id,
-        pictures={name: data_url(list(steps.values())[-1]) for name, steps in pictures.items()},
-        colours=plots.COLOURS,
-        pairs=PAIRS,
-        tests=tests,
-        margins=margins,
-        normality=((normality < ALPHA).sum(), normality.count()),
-    )
-    write_tables(folder, found.tables)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    for pair, test in product(PRIMARY_PAIRS, chain(*findings.margin_tests.values())):
+        if (test.region_a, test.region_b) == pair:
+            margins[test.family, test.feature].append(test)
+    cards = {name: data_url(as_jpeg(steps[_LAST_STEP])) for name, steps in pictures.items()}
+    values = {"found": findings, "settings": findings.settings, "unit": unit, "example": example.id, "pictures": cards}
+    values |= {"tests": tests, "margins": margins, "colours": plots.COLOURS, "pairs": PAIRS, "paper": PAPER}
+    Document("evolution.html", figures, values | {"alpha": ALPHA}).write(folder, vars(found))

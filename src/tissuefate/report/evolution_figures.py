@@ -1,6 +1,6 @@
 """The figures of the bi-temporal analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import PIL.Image
@@ -8,28 +8,21 @@ from matplotlib.figure import Figure
 
 from ..evolution.analysis import Findings
 from ..evolution.regions import REGIONS
-from .figures import literal, panels
+from .figures import as_hex, panels, show_picture
 from .slices import Colour
 
 # Cool colours survive and warm ones die.
-COLOURS: dict[str, Colour] = dict(
-    zip(
-        REGIONS,
-        [(0, 158, 115), (240, 228, 66), (86, 180, 233), (230, 130, 0), (0, 90, 178), (200, 30, 90)],
-        strict=True,
-    )
-)
+_PALETTE: list[Colour] = [(0, 158, 115), (240, 228, 66), (86, 180, 233), (230, 130, 0), (0, 90, 178), (200, 30, 90)]
+COLOURS = dict(zip(REGIONS, _PALETTE, strict=True))
 _MARKERS = {"healthy": "o", "normal": "^", "penumbra": "s", "core": "X"}
 _WITH_UNIT = ("Mean", "Std", "Min", "Max")
 
 
 def construction(pictures: Mapping[str, PIL.Image.Image]) -> Figure:
     """The paper's Figure 2."""
-    figure, axes = panels(len(pictures), width_in=2.35, height_in=3.0)
-    for one, (title, picture) in zip(axes, pictures.items(), strict=True):
-        one.imshow(np.asarray(picture), interpolation="none")
-        one.set_title(title, fontsize=10)
-        one.set_axis_off()
+    figure, axes = panels(pictures, len(pictures), width_in=2.35, height_in=3.0)
+    for one, picture in zip(axes, pictures.values(), strict=True):
+        show_picture(one, picture)
     return figure
 
 
@@ -50,48 +43,36 @@ def flows(findings: Findings) -> Figure:
 
 def boxes(findings: Findings, unit: str) -> Figure:
     """The paper's Figure 5."""
-    shown = [
-        (t.family.name, n, name)
-        for t in findings.tested
-        if not t.family.is_embedding
-        for n, name in enumerate(t.features)
-    ]
-    figure, axes = panels(4, -(-len(shown) // 4), width_in=2.35, height_in=2.1)
-    for one, (family, column, feature) in zip(axes, shown, strict=False):
+    plain = [tested for tested in findings.tested if not tested.family.is_embedding]
+    shown = [(tested.family.name, *feature) for tested in plain for feature in enumerate(tested.features)]
+    figure, axes = panels([f"{family}: {feature}" for family, _, feature in shown], 4, width_in=2.35, height_in=2.1)
+    for one, (family, column, feature) in zip(axes, shown, strict=True):
         for place, (region, table) in enumerate(findings.overviews[family].distributions.items()):
             values = table[:, column][~np.isnan(table[:, column])]
             style = {"boxprops": {"facecolor": _colour(region)}, "medianprops": {"color": "black"}}
             one.boxplot(values, positions=[place + 1], widths=0.7, patch_artist=True, flierprops={"ms": 3}, **style)  # type: ignore[arg-type]
-        one.set_title(f"{family}: {feature}", fontsize=10)
         one.set_ylabel(unit * (feature in _WITH_UNIT))
-    _finish(figure, axes[len(shown) :])
-    return figure
+    return _with_key(figure)
 
 
 def tsne(findings: Findings) -> Figure:
     """The paper's Figure 6."""
-    count = len(findings.overviews)
-    figure, axes = panels(2, -(-count // 2), width_in=5.5, height_in=4.0)
-    for one, (family, found) in zip(axes, findings.overviews.items(), strict=False):
+    titles = [family + ": too few points" * (not len(found.tsne)) for family, found in findings.overviews.items()]
+    figure, axes = panels(titles, 2, width_in=5.5, height_in=4.0)
+    for one, found in zip(axes, findings.overviews.values(), strict=True):
         for region in REGIONS if len(found.tsne) else ():
             x, y = found.tsne[[point[2] == region for point in found.points]].T
-            one.scatter(x, y, 22, [_colour(region)], marker=_MARKERS[region.split("_")[0]], edgecolors="k", lw=0.2)
-        one.set(title=literal(family) + ": too few points" * (not len(found.tsne)), xticks=[], yticks=[])
-    _finish(figure, axes[count:])
+            one.scatter(x, y, 22, _colour(region), marker=_MARKERS[region.split("_")[0]], edgecolors="k", lw=0.2)
+        one.set(xticks=[], yticks=[])
+    return _with_key(figure)
+
+
+def _with_key(figure: Figure) -> Figure:
+    keys = [figure.axes[0].scatter([], [], 50, _colour(name), marker=_MARKERS[name.split("_")[0]]) for name in REGIONS]
+    labels = [f"{n} {name.replace('_', ' ')}" for n, name in enumerate(REGIONS, start=1)]
+    figure.legend(keys, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9, handletextpad=0)
     return figure
 
 
-def _finish(figure: Figure, unused: Sequence[object]) -> None:
-    for axes in figure.axes:
-        axes.set_visible(axes not in unused)
-    labels = {name: f"{n} {name.replace('_', ' ')}" for n, name in enumerate(REGIONS, start=1)}
-    keys = [
-        figure.axes[0].scatter([], [], 50, [_colour(name)], marker=_MARKERS[name.split("_")[0]], label=label)
-        for name, label in labels.items()
-    ]
-    figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False, fontsize=9, handletextpad=0)
-
-
-def _colour(region: str) -> tuple[float, float, float]:
-    red, green, blue = COLOURS.get(region, (190, 195, 200))
-    return red / 255, green / 255, blue / 255
+def _colour(region: str) -> str:
+    return as_hex(COLOURS.get(region, (190, 195, 200)))

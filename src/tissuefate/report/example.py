@@ -1,14 +1,12 @@
 """A figure of one patient's predictions, for a paper."""
 
 import numpy as np
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..experiments.results import Illustration
 from ..study.layout import MAP_NAMES
-from .figures import literal, panels
+from .figures import as_hex, colour_bar_of, literal, panels, show_picture
 from .slices import COLOURS, NOT_MEASURED, Outline, Scale, montage
 
 # What is predicted has one hue, as a mask or as a probability, and the infarct has another.
@@ -29,26 +27,17 @@ def example_figure(example: Illustration) -> Figure:
     }
     if probability is not None:
         rows["probability"] = probability.resampled_to(grid, nearest=True), _SCALE, [truth]
-    sheets = [
-        montage(
-            image, scale, brain, slices, outlines=outlines, panel_px=500, side_is_known=patient.stored.side_is_known
-        )
-        for image, scale, outlines in rows.values()
-    ]
+    known = patient.stored.side_is_known
+    sheets = [montage(one, scale, brain, slices, lines, 500, known).sheet() for one, scale, lines in rows.values()]
     width_in = 1.65 * len(slices)
-    figure, axes = panels(
-        1, len(rows), width_in=width_in + 1, height_in=0.5 + width_in * sheets[0].height / sheets[0].width
-    )
-    for one, name, sheet in zip(axes, rows, sheets, strict=True):
-        one.imshow(sheet, interpolation="none")
-        one.set_title(name, loc="left", fontsize=10)
-        one.set_axis_off()
-    if probability is not None:
-        colours = LinearSegmentedColormap.from_list("probability", np.divide(_SCALE.colours, 255))
-        figure.colorbar(ScalarMappable(Normalize(0, 1), colours), ax=axes, label="P(infarct)", pad=0.01)
+    figure, axes = panels(rows, width_in=width_in + 1, height_in=0.5 + width_in * sheets[0].height / sheets[0].width)
+    for one, sheet in zip(axes, sheets, strict=True):
+        show_picture(one, sheet)
     keys = {"Final infarct": COLOURS["infarct"], "Predicted mask": COLOURS["mask"]}
-    keys |= {} if probability is None else {"Not modelled": NOT_MEASURED}
-    handles = [Patch(color=tuple(np.divide(colour, 255)), label=label) for label, colour in keys.items()]
+    if probability is not None:
+        figure.colorbar(colour_bar_of(_SCALE), ax=axes, label="P(infarct)", pad=0.01)
+        keys["Not modelled"] = NOT_MEASURED
+    handles = [Patch(color=as_hex(colour), label=label) for label, colour in keys.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(literal(f"Patient {patient.id}" + f", group {patient.group}" * bool(patient.group)))
     return figure

@@ -8,18 +8,18 @@ from typing import Any, Protocol, cast
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..base.errors import InputError
 from ..image import Grid, Image, Mask
 from ..image.quantities import LABELS
-from .figures import literal, panels
+from .figures import as_hex, colour_bar_of, literal, panels, show_picture
 from .patient import layers_of
 from .slices import COLOURS, FLOW, Outline, Scale, montage, slice_numbers, spread_slices
 
+_COLUMNS, _PANEL_PX = 4, 560
 _RATIO = Scale(0, 2, FLOW)
 _SPARE = [COLOURS[name] for name in ("mask", "infarct", "artery", "vein")]
 
@@ -55,36 +55,22 @@ def plot_map(
     if name not in known:
         raise InputError(f"There is no map {name!r} to plot. Choose from: {', '.join(known) or 'none'}.")
     (label, unit, scale), grid = known[name], patient.grid.axial()
-    scale, brain, numbers = (
-        _rescaled(scale, limits, cmap),
-        patient.brain.resampled_to(grid),
-        slice_numbers(patient.grid, grid),
-    )
+    brain, numbers = patient.brain.resampled_to(grid), slice_numbers(patient.grid, grid)
     outlines = {
         key: Outline(mask.resampled_to(grid), COLOURS.get(key, spare))
         for (key, mask), spare in zip(_overlays(patient, overlays).items(), cycle(_SPARE))
     }
-    sheet = montage(
-        cast(Image, patient.image(name)).resampled_to(grid),
-        scale,
-        brain,
-        shown := spread_slices(brain, 12) if slices is None else _places(slices, numbers),
-        outlines=list(outlines.values()),
-        columns=4,
-        panel_px=560,
-        side_is_known=patient.acquisition["side_is_known"],
-        numbers=numbers,
-    )
+    image, scale = cast(Image, patient.image(name)).resampled_to(grid), _rescaled(scale, limits, cmap)
+    shown = spread_slices(brain, 12) if slices is None else _places(slices, numbers)
+    has_side = patient.acquisition["side_is_known"]
+    sheet = montage(image, scale, brain, shown, list(outlines.values()), _PANEL_PX, has_side, numbers).sheet(_COLUMNS)
     if axes is None:
-        width_in = max(2.5, 1.55 * min(len(shown), 4))
+        width_in = max(2.5, 1.55 * min(len(shown), _COLUMNS))
         _, (axes,) = panels(width_in=width_in + 0.9, height_in=0.5 + width_in * sheet.height / sheet.width)
-    axes.imshow(sheet, interpolation="none")
-    axes.set_axis_off()
-    colours = ScalarMappable(
-        Normalize(scale.low, scale.high), LinearSegmentedColormap.from_list(name, np.divide(scale.colours, 255))
-    )
-    axes.figure.colorbar(colours, cax=axes.inset_axes((1.02, 0, 0.04, 1)), label=f"{label} ({unit})" if unit else label)
-    if keys := [Patch(fill=False, edgecolor=tuple(np.divide(one.colour, 255))) for one in outlines.values()]:
+    show_picture(axes, sheet)
+    label = f"{label} ({unit})" if unit else label
+    axes.figure.colorbar(colour_bar_of(scale), cax=axes.inset_axes((1.02, 0, 0.04, 1)), label=label)
+    if keys := [Patch(fill=False, edgecolor=as_hex(one.colour)) for one in outlines.values()]:
         axes.legend(keys, map(literal, outlines), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
     return axes.figure.figure
 

@@ -1,146 +1,86 @@
-"""The sections of the reports on training and evaluation, some of which the papers' experiments use too."""
+"""The figures and table layouts of the reports on models of outcome, the two papers' experiments among them."""
+
+from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from ..experiments.peerlings_tables import LOGISTIC, THRESHOLD
 from ..experiments.results import Results, Tables
+from ..patient.forecast import Forecast
+from ..study import Patient
+from ..study.layout import folder_name
 from . import plots
-from .document import Section
-from .tables import PrintedTable, Row, crossed, listed, shown
+from .document import Document
+from .example import example_figure
+from .pages import number, render
+from .probability import probability_pictures
+from .tables import PrintedTable, Row, bracketed, crossed, listed, shown, words
 
-BRACKETS = "Brackets hold 95 % intervals from bootstrapping people, where there are at least five."
-GROUPS = "Each group has its own patients and model, so differences between groups are only associations."
-VOLUMES = (("predicted_ml", "Predicted"), ("true_ml", "True"))
-LIMITS = "The lines of a Bland-Altman plot are the mean difference ± 1.96 SD, as in `limits.csv`."
-SPECIFICITY = (
-    "Accuracy, specificity and Matthews' correlation count the affected hemisphere. Specificity in hypoperfused tissue "
-    "is the share of the surviving core and penumbra that the mask leaves out."
-)
+_VOLUMES = (("predicted_ml", "Predicted"), ("true_ml", "True"))
+_PANELS = ["maps", "group"]
+_EFFECT = ("effect", "f", "df", "df_error", "p", "partial_eta_squared", "corrected", "epsilon", "mauchly_p")
 
 
-def fitted_sections(tables: Tables) -> list[Section]:
-    sections = [training_section(tables)]
-    if "thresholds" in tables:
-        sections.append(thresholds_section("Thresholds", tables["thresholds"]))
-    if "coefficients" in tables:
-        sections.append(coefficients_section("Coefficients", tables))
-    if "importance" in tables:
-        text = "Each feature's share of the trees' total gain. Correlated features divide their credit between them."
-        figures = {"importance": plots.bars(tables["importance"])}
-        sections.append(Section("Which features matter", text, figures=figures, csv="importance"))
-    if "covariates" in tables:
-        text = (
-            "The odds that a voxel infarcts, for each step up in the covariate, with the imaging held fixed. Brackets "
-            "hold 95 % intervals over people. These are associations, not causal effects. They act on the classifier's "
-            "calibrated score, and a covariate isn't used where too few people have it, or differ in it."
-        )
-        sections.append(Section("Covariates", text, listed(tables["covariates"]), csv="covariates"))
-    if "growth" in tables:
-        text = (
-            "The training scans' mean growth for each hour from imaging to reperfusion, with its 95 % interval. The "
-            "model never lets it fall under 0. It is an association: patients reperfused late may differ in other ways."
-        )
-        sections.append(Section("Infarct growth", text, listed(tables["growth"]), csv="growth"))
-    return sections
+def model_report(tables: Tables) -> Document:
+    figures = {"importance": plots.bars(tables["importance"])} if "importance" in tables else {}
+    terms = _coefficients(tables["coefficients"]) if "coefficients" in tables else None
+    return Document("model.html", figures, {"terms": terms})
 
 
-def training_section(tables: Tables) -> Section:
-    outliers = (
-        " Outliers are the shares of each class beyond 1.5 interquartile ranges in some map; unless `--trim` says "
-        "otherwise, they stay where removing them would take over half of the infarct."
-    )
-    text = "Voxels of the models' grid." + outliers * ("trimmed" in tables["training"])
-    return Section("Training sample", text, listed(tables["training"]), csv="training")
+def write_prediction_page(folder: Path, forecast: Forecast, patient: Patient) -> None:
+    pictures = probability_pictures(forecast.parts, patient.stored.side_is_known)
+    page = render("prediction.html", s={"outcome": forecast.summary}, probabilities=pictures, patient_id=patient.id)
+    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def thresholds_section(title: str, rows: pd.DataFrame, *without: str) -> Section:
-    table = listed(rows, ("threshold", *without), youden="Youden's index")
-    return Section(title, "From ROC curves on the training sample.", table, csv="thresholds")
-
-
-def coefficients_section(title: str, tables: Tables) -> Section:
-    text = (
-        "In the sign of Peerlings et al.: P = 1 / (1 + e^z), with z the intercept plus each coefficient times its "
-        "feature, so a negative coefficient raises the risk. Their TTP is our Tmax."
-    )
-    return Section(title, text, _coefficients(tables["coefficients"]), csv="coefficients")
-
-
-def evaluation_sections(found: Results) -> list[Section]:
+def evaluation_report(found: Results) -> Document:
     tables = found.tables
-    summary, differences = tables["summary"], tables["differences"]
-    spared, volumes = (
-        summary.query("without_infarct > 0"),
-        plots.volumes(tables["scores"], tables["limits"], ["recipe"], *VOLUMES),
-    )
-    of_spared = ("without_infarct", "false_positive_ml", "false_positive_ml_low", "false_positive_ml_high")
-    return [
-        Section(
-            "Is one recipe better?",
-            "The first minus the second, paired by person over all groups, with the t-test's 95 % interval. The "
-            "finding follows the p that is Bonferroni-corrected for the number of pairs. Held-out scores share "
-            "training patients, so these tests are somewhat optimistic.",
-            listed(pd.DataFrame(map(_difference, differences.to_dict("records"))), n="People"),
-            csv="differences",
-            findings=list(differences.get("finding", ())),
-        ),
-        Section(
-            "Scores",
-            "Mean Dice over the scans with an infarct, and the error of the recipe's own volume over all: predicted "
-            f"minus true. {BRACKETS} Coverage is the share of true volumes within their 80 % interval, and has an "
-            f"exact (Clopper-Pearson) interval. {GROUPS}",
-            listed(summary, (*of_spared, *(() if len(spared) else ("with_infarct",)))),
-            csv="summary",
-        ),
-        Section(
-            f"Each {found.settings['folds_by']}, held out",
-            f"Each one's scans, in all groups, scored by models that were trained on the others. {BRACKETS}",
-            listed(tables.get("by_fold", pd.DataFrame()), of_spared, fold=found.settings["folds_by"]),
-            csv="by_fold",
-        ),
-        Section(
-            "Scans with no infarct",
-            "Their Dice could only be 0 or 1. This is the mean volume of the predicted mask.",
-            listed(spared[["recipe", "group", *of_spared]], without_infarct="n"),
-            csv="summary",
-        ),
-        Section("Volumes", LIMITS, figures={"volumes": volumes}, csv="scores"),
-        calibration_section(tables, "recipe"),
-        Section(
-            "Every metric",
-            "Mean (standard deviation) over all groups. These judge the mask, whose volume can differ widely from a "
-            f"recipe's own. {SPECIFICITY} The ISLES metrics are on each reference mask's own grid, against the "
-            "untouched mask, and keep the challenge's rule that two empty masks score 1.",
-            metrics_table(tables["metrics"]),
-            csv="metrics",
-        ),
-    ]
-
-
-def calibration_section(tables: Tables, by: str) -> Section:
-    return Section(
-        "Calibration",
-        "Over the voxels of the affected hemispheres. The slope is that of fate on the predicted log odds: 1 is right, "
-        "and under 1 is overconfident. A threshold has none. The Brier score is the mean squared error of the "
-        "probabilities, beside that of giving every voxel the share that infarcted. A point of a curve may rest on "
-        "few voxels: `calibration.csv` counts them.",
-        listed(tables["calibration_scores"]),
-        {"calibration": plots.curves(tables["calibration"], [by], "group", "predicted", "observed", diagonal=True)},
-        csv="calibration_scores",
+    figures = {
+        "volumes": plots.volumes(tables["scores"], tables["limits"], ["recipe"], *_VOLUMES),
+        "calibration": _calibration(tables, "recipe"),
+    }
+    differences = listed(pd.DataFrame(map(_difference, tables["differences"].to_dict("records"))), n="People")
+    return Document(
+        "evaluation.html", figures, {"differences": differences, "metrics": metrics_table(tables["metrics"])}
     )
 
 
-def _difference(row: Row) -> Row:
-    value, low, high = (shown(row[name], row["metric"]) for name in ("difference", "low", "high"))
-    named = {name: row[name] for name in ("metric", "first", "second", "n")}
-    return named | {"difference": f"{value} [{low}, {high}]", "p": row["p"], "p_bonferroni": row["p_bonferroni"]}
+def peerlings_report(found: Results) -> Document:
+    tables, scores, errors = found.tables, found.tables["scores"], found.tables["volume_errors"]
+    figures = {f"example_{folder_name(group)}": example_figure(one) for group, one in found.illustrations.items()}
+    for maps, rows in scores[scores["recipe"].isin([THRESHOLD, LOGISTIC])].groupby("maps", sort=False):
+        figures[f"volumes_{maps}"] = plots.volumes(rows, tables["limits"], ["maps", "recipe"], *_VOLUMES)
+    figures |= {
+        "precision_recall": plots.curves(tables["precision_recall"], _PANELS, "score", "recall", "precision"),
+        "volume_errors": plots.boxes(scores, _PANELS, "recipe", "volume_error_ml", "Predicted minus true (mL)"),
+        "calibration": _calibration(tables, "maps"),
+        "roc": plots.curves(tables["roc"], _PANELS, "score", "false_positive_rate", "sensitivity", diagonal=True),
+    }
+    # The pooled rows come last.
+    is_pooled = errors["group"] == errors.groupby("maps")["group"].transform("last")
+    printed = {
+        "paired_tests": _paired_tests(tables["paired_tests"]),
+        "terms": _coefficients(tables["coefficients"]),
+        "areas": crossed(tables["average_precision"], _PANELS, "score", lambda row: bracketed(row, "area")),
+        "by_group": listed(errors[~is_pooled]),
+        "pooled": listed(errors[is_pooled], ("group",)),
+    }
+    return Document("peerlings.html", figures, printed)
 
 
-def _coefficients(table: pd.DataFrame) -> PrintedTable:
-    """One model can have twenty terms, so they run down the page. An experiment has many models and few terms."""
-    models = [name for name in ("maps", "group") if name in table]
-    terms = table.rename(columns=lambda name: name.removeprefix("c_")).melt(models, var_name="term")
-    down, across = (models, "term") if "maps" in table else (["term"], "group")
-    return crossed(terms, down, across, lambda row: shown(row["value"], "c_"))
+def winder_report(found: Results) -> Document:
+    tables, factors = found.tables, ["classifier", "sampling"]
+    figures = {
+        "figure_2": example_figure(found.illustrations["figure_2"]),
+        "baselines": plots.boxes(tables["scores"].dropna(subset="parameter"), ["group"], "recipe", "dice", "Dice"),
+    }
+    printed = {
+        "classifiers": _dice(tables["classifiers"].sort_values(["group", *factors]), factors),
+        "baselines": _dice(tables["baselines"], ["parameter"]),
+        "metrics": metrics_table(tables["metrics"].assign(recipe="Mean (standard deviation)")),
+    }
+    return Document("winder.html", figures, {**printed, "effect": _EFFECT})
 
 
 def metrics_table(rows: pd.DataFrame) -> PrintedTable:
@@ -152,3 +92,36 @@ def metrics_table(rows: pd.DataFrame) -> PrintedTable:
         return f"{shown(row['mean'], row['metric'])} ({shown(row['sd'], row['metric'])}){fewer}"
 
     return crossed(rows, ["metric"], "recipe", cell)
+
+
+def _calibration(tables: Tables, by: str) -> Figure:
+    return plots.curves(tables["calibration"], [by], "group", "predicted", "observed", diagonal=True)
+
+
+def _difference(row: Row) -> Row:
+    value, low, high = (shown(row[name], row["metric"]) for name in ("difference", "low", "high"))
+    named = {name: row[name] for name in ("metric", "first", "second", "n")}
+    return named | {"difference": f"{value} [{low}, {high}]", "p": row["p"], "p_bonferroni": row["p_bonferroni"]}
+
+
+def _coefficients(table: pd.DataFrame) -> PrintedTable:
+    """One model can have twenty terms, so they run down the page. An experiment has many models and few terms."""
+    models = [name for name in _PANELS if name in table]
+    terms = table.rename(columns=lambda name: name.removeprefix("c_")).melt(models, var_name="term")
+    down, across = (models, "term") if "maps" in table else (["term"], "group")
+    return crossed(terms, down, across, lambda row: shown(row["value"], "c_"))
+
+
+def _paired_tests(tests: pd.DataFrame) -> PrintedTable:
+    """The two kinds of error side by side."""
+    sides = []
+    for kind, some in tests[tests["recipe"] == THRESHOLD].groupby("error", sort=False):
+        name = f"{kind}_error_ml"
+        names = {"difference": name, "low": f"{name}_low", "high": f"{name}_high", "p": f"{kind}_p"}
+        sides.append(some.set_index([*_PANELS, "n"])[list(names)].rename(columns=names))
+    return listed(pd.concat(sides, axis=1).reset_index(), n="People", signed_p="p, signed", absolute_p="p, absolute")
+
+
+def _dice(rows: pd.DataFrame, factors: list[str]) -> PrintedTable:
+    rows, down = rows.assign(normalisation=rows["normalisation"].map(words)), ["group", "n", *factors]
+    return crossed(rows, down, "normalisation", lambda row: f"{number(row['dice'], 3)} ({number(row['sd'], 3)})")

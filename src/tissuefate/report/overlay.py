@@ -3,17 +3,15 @@
 import io
 
 import numpy as np
-import PIL.Image
-import PIL.ImageDraw
-import PIL.ImageFont
 
 from ..anatomy.defacing import near_brain
 from ..anatomy.registration.view import is_ct
+from ..diffusion.maps import DiffusionMaps
 from ..image import Image, Mask
-from .slices import Outline, Scale, montage, spread_slices
+from .slices import Outline, Scale, caption, montage, spread_slices, stacked
 
 _RED, _CYAN = (255, 60, 50), (0, 220, 255)
-_COLUMNS, _PANEL_PX, _CAPTION_PX = 6, 260, 26
+_COLUMNS, _PANEL_PX = 6, 260
 _SQUARE_MM = 30.0
 
 
@@ -31,32 +29,23 @@ def registration_picture(fixed: Image, registered: Image, brain: Mask, mask: Mas
         f"Moving scan, aligned. Cyan: the fixed scan's brain.{key}": (theirs, [Outline(brain, _CYAN), *lesion]),
         "Both, in alternate squares.": (Image(np.where(even, ours.values, theirs.values), grid), []),
     }
-    return _sheet(panels, near_brain(brain), spread_slices(brain, _COLUMNS), side_is_known)
+    return _sheet(panels, near_brain(brain), brain, side_is_known)
 
 
-def core_picture(
-    adc: Image, dwi: Image | None, core: Mask, bright: Mask | None, brain: Mask, side_is_known: bool
-) -> bytes:
+def core_picture(maps: DiffusionMaps, side_is_known: bool) -> bytes:
     """A PNG of the ADC with the core's outline, and of the DWI with its bright lesion's. The grid is axial."""
-    panels = {
-        "ADC from 0 (black) to 0.002 mm2/s (white). Red: the core.": (
-            Image(adc.values / 2000, adc.grid),
-            [Outline(core, _RED)],
-        )
-    }
-    if dwi is not None and bright is not None:
-        panels["DWI. Cyan: the DWI-bright lesion."] = (_windowed(dwi, brain), [Outline(bright, _CYAN)])
-    lesion = core if bright is None else bright
-    return _sheet(panels, brain, spread_slices(lesion if lesion.count else brain, _COLUMNS), side_is_known)
+    grey = Image(maps.adc.values / 2000, maps.adc.grid)
+    panels = {"ADC from 0 (black) to 0.002 mm2/s (white). Red: the core.": (grey, [Outline(maps.core, _RED)])}
+    if maps.dwi is not None and maps.bright is not None:
+        panels["DWI. Cyan: the DWI-bright lesion."] = (_windowed(maps.dwi, maps.brain), [Outline(maps.bright, _CYAN)])
+    return _sheet(panels, maps.brain, maps.bright or maps.core, side_is_known)
 
 
 def infarct_picture(image: Image, brain: Mask, infarct: Mask, side_is_known: bool) -> bytes:
     """A PNG of a follow-up on an axial grid, without and with the infarct's outline."""
     infarct, grey = infarct.resampled_to(image.grid), _windowed(image, brain)
     panels = {"The follow-up.": (grey, []), "Red: the draft of the infarct.": (grey, [Outline(infarct, _RED)])}
-    return _sheet(
-        panels, near_brain(brain), spread_slices(infarct if infarct.count else brain, _COLUMNS), side_is_known
-    )
+    return _sheet(panels, near_brain(brain), infarct, side_is_known)
 
 
 def _windowed(image: Image, brain: Mask) -> Image:
@@ -66,18 +55,11 @@ def _windowed(image: Image, brain: Mask) -> Image:
     return Image(image.values / (white if white > 0 else 1.0), image.grid)
 
 
-def _sheet(
-    panels: dict[str, tuple[Image, list[Outline]]], shown: Mask, slices: list[int], side_is_known: bool
-) -> bytes:
-    strips = [
-        montage(image, Scale(0, 1), shown, slices, outlines=outlines, panel_px=_PANEL_PX, side_is_known=side_is_known)
-        for image, outlines in panels.values()
-    ]
-    step = strips[0].height + _CAPTION_PX
-    sheet = PIL.Image.new("RGB", (max(strips[0].width, 2 * _PANEL_PX), step * len(strips)))
-    for row, (caption, strip) in enumerate(zip(panels, strips, strict=True)):
-        PIL.ImageDraw.Draw(sheet).text((5, row * step + 4), caption, "white", PIL.ImageFont.load_default(16))
-        sheet.paste(strip, (0, row * step + _CAPTION_PX))
-    file = io.BytesIO()
-    sheet.save(file, "PNG", compress_level=1)
+def _sheet(rows: dict[str, tuple[Image, list[Outline]]], shown: Mask, through: Mask, side_is_known: bool) -> bytes:
+    """A captioned row of slices for each image, ``through`` a region or else what is shown."""
+    slices, parts = spread_slices(through if through.count else shown, _COLUMNS), []
+    for text, (image, outlines) in rows.items():
+        strip = montage(image, Scale(0, 1), shown, slices, outlines, _PANEL_PX, side_is_known).sheet()
+        parts += [caption(text, 16, 2 * _PANEL_PX), strip]
+    stacked(parts).save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()

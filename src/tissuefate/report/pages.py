@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from .charts import growth_chart
+from ..base.spelling import named
+from .charts import growth_chart, scan_charts
 from .slices import COLOURS, NOT_MEASURED
 
 _NONE = "–"
@@ -53,18 +54,12 @@ def _prose(text: str) -> Markup:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    # Every run compiles its templates anew, and the optimiser costs more than it saves.
+    options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "optimized": False}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, **options)
     environment.policies["json.dumps_kwargs"] = {"sort_keys": False}
     environment.filters["prose"] = _prose
-    environment.globals.update(
-        growth_chart=growth_chart,
-        number=number,
-        p_value=p_value,
-        ml=_unbroken_ml,
-        palette=COLOURS,
-        not_measured=NOT_MEASURED,
-        version=version("tissuefate"),
-    )
+    environment.globals |= {call.__name__: call for call in (growth_chart, scan_charts, is_known, number, p_value)}
+    environment.globals |= {"ml": _unbroken_ml, "named": named, "palette": COLOURS, "not_measured": NOT_MEASURED}
+    environment.globals["version"] = version("tissuefate")
     return environment

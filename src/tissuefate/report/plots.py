@@ -84,7 +84,7 @@ def volumes(
     ``limits`` has each panel's ``bias_ml``, ``low_ml`` and ``high_ml``.
     """
     parts, lines = _split(rows, by), _split(limits, by)
-    figure, axes = panels(2, len(parts), width_in=4.0, height_in=3.0)
+    figure, axes = panels([title for title in parts for _ in range(2)], 2, width_in=4.0, height_in=3.0)
     scatters, differences = axes[::2], axes[1::2]
     top = max(1.0, *rows[ours[0]], *rows[theirs[0]])
     low = min(0.0, *rows[ours[0]]) - 0.04 * top
@@ -96,8 +96,6 @@ def volumes(
         scatter.set_ylim(scatter.get_xlim())
         _bland_altman(difference, first, second, lines[title].iloc[0])
         difference.set(xlabel="Mean of the two (mL)", ylabel=f"{ours[1]} minus {theirs[1].lower()} (mL)")
-        for one in (scatter, difference):
-            one.set_title(literal(title), fontsize=10)
     _share(differences, "x")
     _share(differences, "y")
     return figure
@@ -113,15 +111,11 @@ def _bland_altman(axes: Axes, first: pd.Series, second: pd.Series, limits: pd.Se
 
 
 def _facets(rows: pd.DataFrame, by: list[str], **size: float) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
-    parts, columns = _split(rows, by), min(rows[by[-1]].nunique(), 3)
-    if len(parts) == 1:
-        size |= {"width_in": 4.7}
-    figure, axes = panels(columns, -(-len(parts) // columns), **size)
-    for spare in axes[len(parts) :]:
-        spare.remove()
-    for one, title in zip(axes, parts, strict=False):
-        one.set_title(literal(title), fontsize=10)
-    return figure, zip(axes, parts.values(), strict=False)
+    parts = _split(rows, by)
+    figure, axes = panels(
+        parts, min(rows[by[-1]].nunique(), 3), **size | ({"width_in": 4.7} if len(parts) == 1 else {})
+    )
+    return figure, zip(axes, parts.values(), strict=True)
 
 
 def _share(axes: Sequence[Axes], axis: str) -> None:

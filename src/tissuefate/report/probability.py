@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 from ..image import Image, Mask
-from .slices import CHANCE, COLOURS, Outline, Panels, Scale, panels, strip
+from .slices import CHANCE, COLOURS, Outline, Panels, Scale, montage
 
 SCALE = Scale(0, 1, CHANCE)
 
@@ -27,9 +27,6 @@ def probability_pictures(
         # P(core) isn't where the core mask comes from.
         mask = parts.get(name.removeprefix("p_")) if name.startswith("p_infarct_") else None
         outlines = [Outline(mask, COLOURS["mask"])] if isinstance(mask, Mask) else []
-        pictures[name] = (
-            label_of(name),
-            SCALE,
-            panels(strip(image, SCALE, shown, side_is_known, outlines, slices, numbers)),
-        )
+        strip = montage(image, SCALE, shown, slices, outlines, side_is_known=side_is_known, numbers=numbers)
+        pictures[name] = label_of(name), SCALE, strip
     return pictures

@@ -4,8 +4,9 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -15,6 +16,7 @@ import PIL.ImageFont
 from ..base.arrays import Array
 from ..image import Grid, Image, Mask
 from ..image.morphology import bounding_box
+from ..image.quantities import QUANTITIES, Quantity
 
 Colour = tuple[int, int, int]
 
@@ -38,6 +40,8 @@ COLOURS: dict[str, Colour] = {
     "mask": (0, 230, 255),
     "unmeasured": (150, 130, 230),
 }
+_TINTS = {"unmeasured": 0.5, "penumbra": 0.25, "core": 0.25, "infarct": 0.0}
+_font = cache(PIL.ImageFont.load_default)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,16 @@ class Scale:
             return cls(0, 80)
         typical, bright = np.quantile(image.values_in(brain), [0.5, 0.99])
         return cls(0.0, float(f"{max(2 * typical, 1.1 * bright):.2g}") or 1.0)
+
+
+def _shown_as(name: str, quantity: Quantity, low: float, high: float) -> tuple[str, str, Scale]:
+    colours = GREYS if name == "adc" else TIME if quantity.rises_in_ischaemia else FLOW
+    unit = "of normal" if quantity.unit == "%" else quantity.unit
+    return quantity.label, unit, Scale(low, high, colours, 6 if name == "tmax" else None)
+
+
+# Each map's label, unit and scale, which is the same for every patient.
+MAPS = {name: _shown_as(name, one, *one.shown) for name, one in QUANTITIES.items() if one.shown}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,110 +114,102 @@ def slice_numbers(source: Grid, shown: Grid) -> list[str]:
     return [f"{first}" if first == last else f"{first}-{last}" for first, last in ends]
 
 
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """One picture for each slice, so that a narrow page can wrap them."""
+
+    pictures: list[PIL.Image.Image]
+
+    @property
+    def columns(self) -> int:
+        """How many fill a page's width."""
+        return round(_PAGE_PX / self.pictures[0].width)
+
+    @property
+    def urls(self) -> list[str]:
+        return [data_url(as_jpeg(picture)) for picture in self.pictures]
+
+    def sheet(self, columns: int | None = None) -> PIL.Image.Image:
+        """As one picture, by default in one row."""
+        count, (width, height) = len(self.pictures), self.pictures[0].size
+        columns = min(columns or count, count)
+        sheet = PIL.Image.new("RGB", (width * columns, height * -(-count // columns)))
+        for place, picture in enumerate(self.pictures):
+            sheet.paste(picture, (place % columns * width, place // columns * height))
+        return sheet
+
+
 def montage(
     image: Image,
     scale: Scale,
     shown: Mask,
-    slices: Sequence[int],
-    *,
+    slices: Sequence[int] = (),
     outlines: Sequence[Outline] = (),
-    columns: int = 8,
-    panel_px: int = 200,
+    panel_px: int = 170,
     side_is_known: bool = True,
     numbers: Sequence[str] = (),
-) -> PIL.Image.Image:
-    """Slices of an image on an axial grid, side by side. Whatever lies outside ``shown`` is black."""
+) -> Panels:
+    """Slices of an image on an axial grid, by default a page's width of them. Whatever isn't ``shown`` is black."""
     spacing_mm = image.grid.spacing_mm
     box = bounding_box(shown.values, np.ceil(4 / spacing_mm).astype(int))[1:]
     height_mm, width_mm = np.array(shown.values[0][box].shape) * spacing_mm[1:]
-    size = (panel_px, max(round(panel_px * height_mm / width_mm), 1))
-    columns = min(columns, len(slices))
-    sheet = PIL.Image.new("RGB", (size[0] * columns, size[1] * -(-len(slices) // columns)))
-    draw, letters = PIL.ImageDraw.Draw(sheet), font(max(panel_px // 15, 11))
-    doubt = "" if side_is_known else "?"
-    for place, number in enumerate(slices):
+    size, pictures = (panel_px, max(round(panel_px * height_mm / width_mm), 1)), []
+    for number in slices or spread_slices(shown, 8):
         colours = scale.paint(image.values[number][box]) * shown.values[number][box][..., None]
-        panel = PIL.Image.fromarray(colours).resize(size, PIL.Image.Resampling.BILINEAR)
+        pictures.append(panel := PIL.Image.fromarray(colours).resize(size, PIL.Image.Resampling.BILINEAR))
         for outline in outlines:
             _draw_outline(panel, outline.mask.values[number][box], outline)
-        x, y = place % columns * size[0], place // columns * size[1]
-        sheet.paste(panel, (x, y))
-        draw.rectangle((x, y, x + size[0], y + size[1]), outline=(56, 56, 56))
-        draw.text((x + 5, y + 3), "R" + doubt, "white", letters)
-        draw.text((x + size[0] - 5, y + 3), "L" + doubt, "white", letters, anchor="ra")
-        draw.text((x + 5, y + size[1] - 3), numbers[number] if numbers else str(number + 1), "silver", letters, "ld")
-    sheet.info["panels"] = size, len(slices)
-    return sheet
+        marks = _marks(size, "" if side_is_known else "?", numbers[number] if numbers else str(number + 1))
+        panel.paste(marks, mask=marks)
+    return Panels(pictures)
 
 
-def strip(
-    image: Image,
-    scale: Scale,
-    shown: Mask,
-    side_is_known: bool,
-    outlines: Sequence[Outline] = (),
-    slices: Sequence[int] = (),
-    numbers: Sequence[str] = (),
-) -> PIL.Image.Image:
-    """One row of slices, as wide as a page."""
-    slices = slices or spread_slices(shown, 8)
-    return montage(
-        image, scale, shown, slices, outlines=outlines, panel_px=170, side_is_known=side_is_known, numbers=numbers
-    )
+def lesion_outlines(regions: Mapping[str, Mask]) -> list[Outline]:
+    return [Outline(regions[name], COLOURS[name], tint) for name, tint in _TINTS.items() if name in regions]
 
 
-def lesion_montage(
-    head: Image,
-    grey: Scale,
-    shown: Mask,
-    regions: Mapping[str, Mask],
-    side_is_known: bool,
-    slices: Sequence[int] = (),
-    width_px: int = _PAGE_PX,
-    numbers: Sequence[str] = (),
-) -> PIL.Image.Image:
-    """Those of penumbra, core and infarct that are among ``regions``, by default in rows that fill a page."""
-    tints = {"unmeasured": 0.5, "penumbra": 0.25, "core": 0.25, "infarct": 0.0}
-    outlines = [Outline(regions[name], COLOURS[name], tint) for name, tint in tints.items() if name in regions]
-    many = slices or spread_slices(shown, 18)
-    columns = len(slices) or min((6, 5, 4), key=lambda count: (-(-len(many) // count), count))
-    panel_px = width_px // columns
-    return montage(
-        head,
-        grey,
-        shown,
-        many,
-        outlines=outlines,
-        columns=columns,
-        panel_px=panel_px,
-        side_is_known=side_is_known,
-        numbers=numbers,
-    )
+def lesion_montage(head: Image, grey: Scale, shown: Mask, regions: Mapping[str, Mask], **marks: Any) -> Panels:
+    """Those of penumbra, core and infarct that are among ``regions``, in rows that fill a page."""
+    slices = spread_slices(shown, 18)
+    columns = min((6, 5, 4), key=lambda count: (-(-len(slices) // count), count))
+    return montage(head, grey, shown, slices, lesion_outlines(regions), _PAGE_PX // columns, **marks)
 
 
-def data_url(picture: PIL.Image.Image) -> str:
+def caption(text: str, size_px: int, width_px: int, colour: Colour = (255, 255, 255)) -> PIL.Image.Image:
+    strip = PIL.Image.new("RGB", (width_px, size_px * 3 // 2))
+    PIL.ImageDraw.Draw(strip).text((4, 4), text, colour, _font(size_px))
+    return strip
+
+
+def stacked(parts: Sequence[PIL.Image.Image], margin_px: int = 0) -> PIL.Image.Image:
+    """Each under the one before."""
+    tops = list(accumulate((part.height for part in parts), initial=margin_px))
+    page = PIL.Image.new("RGB", (max(part.width for part in parts) + 2 * margin_px, tops[-1] + margin_px))
+    for part, top in zip(parts, tops, strict=False):
+        page.paste(part, (margin_px, top))
+    return page
+
+
+def as_jpeg(picture: PIL.Image.Image) -> bytes:
+    picture.save(file := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+    return file.getvalue()
+
+
+def data_url(picture: bytes, kind: str = "jpeg") -> str:
     """The picture as text that a page can hold."""
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=90, subsampling=0)
-    return jpeg_url(file.getvalue())
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
-class Panels(NamedTuple):
-    """A montage as one picture for each slice, so that a narrow page can wrap them."""
-
-    urls: list[str]
-    columns: int
-
-
-def panels(sheet: PIL.Image.Image) -> Panels:
-    (width, height), count = sheet.info["panels"]
-    columns = sheet.width // width
-    corners = [(place % columns * width, place // columns * height) for place in range(count)]
-    return Panels([data_url(sheet.crop((x, y, x + width, y + height))) for x, y in corners], round(_PAGE_PX / width))
-
-
-def jpeg_url(jpeg: bytes) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+@lru_cache(32)
+def _marks(size: tuple[int, int], doubt: str, number: str) -> PIL.Image.Image:
+    """A panel's border, sides and number. Lettering is slow, and every map's panel of a slice has the same."""
+    marks, letters = PIL.Image.new("RGBA", size), _font(max(size[0] // 15, 11))
+    draw = PIL.ImageDraw.Draw(marks)
+    draw.rectangle((0, 0, *size), outline=(56, 56, 56))
+    draw.text((5, 3), "R" + doubt, "white", letters)
+    draw.text((size[0] - 5, 3), "L" + doubt, "white", letters, "ra")
+    draw.text((5, size[1] - 3), number, "silver", letters, "ld")
+    return marks
 
 
 def _draw_outline(panel: PIL.Image.Image, inside: Array, outline: Outline) -> None:
@@ -216,8 +222,3 @@ def _draw_outline(panel: PIL.Image.Image, inside: Array, outline: Outline) -> No
         interior = interior & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
     opacity = np.where(interior, np.uint8(255 * outline.tint), solid * np.uint8(255))
     panel.paste(outline.colour, mask=PIL.Image.fromarray(opacity))
-
-
-@cache
-def font(size_px: int) -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
-    return PIL.ImageFont.load_default(size_px)

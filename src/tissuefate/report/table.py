@@ -1,9 +1,8 @@
-"""The report of a study's table: the patient flow, Table 1 and the dictionary."""
+"""The patient flow as a diagram, and Table 1 as it is printed."""
 
 from collections.abc import Mapping
 from itertools import accumulate
 from textwrap import wrap
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,46 +11,24 @@ from matplotlib.figure import Figure
 from ..experiments.flow import ANALYSED
 from ..experiments.results import Results
 from ..experiments.table_one import OVERALL
-from .document import Section
+from .document import Document
 from .figures import INK, literal, panels
 from .pages import is_known, number, p_value
-from .tables import PrintedTable, listed
+from .tables import PrintedTable, Row, listed
 
 _SHOWN = {"median": ", median [quartiles]", "mean": ", mean (SD)", "count": ", n (%)"}
 _LINE_IN, _GAP_IN, _CHARACTERS, _MOST_REASONS = 0.17, 0.16, 41, 8
 
 
-def table_sections(found: Results) -> list[Section]:
-    tables, first = found.tables, found.tables["table_1"]
+def table_report(found: Results) -> Document:
+    first = found.tables["table_1"]
     groups = first[(first["column"] == "person") & (first["group"] != OVERALL)]
-    cautions = first[first["caution"].fillna("") != ""] if "caution" in first else first[:0].assign(caution="")
-    doubts = [
-        f"{', '.join(some['characteristic'].unique())}: {caution}." for caution, some in cautions.groupby("caution")
-    ]
-    return [
-        Section(
-            "Patient flow",
-            "The stages count scans, and the groups people."
-            + " left_out.csv names each scan that is out." * len(tables["left_out"][:1]),
-            figures={"flow": _flow(tables["flow"], dict(zip(groups["group"], groups["n"], strict=True)))},
-            csv="flow",
-        ),
-        Section("Table 1", "Shares are of those with a value.", _table_one(first), csv="table_1", findings=doubts),
-        Section(
-            "The table",
-            "A row for each scan that is in, with these columns. An empty cell is unknown, and never means 0.",
-            listed(tables["dictionary"]),
-            csv="table",
-            folded=True,
-        ),
-        Section(
-            "Volumes by region",
-            "The mean over the scans that have each lesion, in mL. The file has every scan's.",
-            _by_region(tables["by_region"]),
-            csv="by_region",
-            folded=True,
-        ),
-    ]
+    flow = _flow(found.tables["flow"], dict(zip(groups["group"], groups["n"], strict=True)))
+    cautions = first.groupby("caution")["characteristic"].unique() if "caution" in first else {}
+    doubts = [f"{', '.join(names)}: {caution}." for caution, names in cautions.items() if caution]
+    # Under another name, an atlas's regions are printed as their user wrote them.
+    regions = listed(found.tables["region_means"].rename(columns={"region": "of"}), ("kind", "label"), of="Region")
+    return Document("table.html", {"flow": flow}, {"table_1": _table_one(first), "doubts": doubts, "regions": regions})
 
 
 def _table_one(table: pd.DataFrame) -> PrintedTable:
@@ -72,7 +49,7 @@ def _table_one(table: pd.DataFrame) -> PrintedTable:
     return PrintedTable(headings, [line[: len(headings)] for line in lines], [True] + [False] * (len(headings) - 1))
 
 
-def _cell(row: Mapping[Any, Any]) -> str:
+def _cell(row: Row) -> str:
     if not is_known(row.get("shown")):
         return str(row["n"])
     if not row["n"]:
@@ -84,15 +61,6 @@ def _cell(row: Mapping[Any, Any]) -> str:
     if row["shown"] == "mean":
         return f"{number(row['mean'], digits)} ({number(row['sd'], digits)})"
     return "{} [{}, {}]".format(*(number(row[name], digits) for name in ("median", "q1", "q3")))
-
-
-def _by_region(table: pd.DataFrame) -> PrintedTable | None:
-    if not len(table):
-        return None
-    means = table.pivot_table("volume_ml", ["kind", "label", "region"], "lesion", sort=False)
-    cells = [[region, *map(number, values)] for (*_, region), values in means.iterrows()]
-    headings = [name.removeprefix("measured_").replace("_", " ").capitalize() for name in means]
-    return PrintedTable(["Region", *headings], cells, [True] + [False] * len(headings))
 
 
 def _flow(flow: pd.DataFrame, groups: Mapping[str, int]) -> Figure:

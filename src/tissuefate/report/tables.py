@@ -35,7 +35,24 @@ _NAMES = {
     "precision_recall_holds": "Precision-recall holds",
     "isles_volume_difference_ml": "ISLES absolute volume difference of the mask (mL)",
 }
-_CAPITALISED = ("ADC", "AUC", "CBF", "CBV", "Dice", "F1", "ICC", "ISLES", "MTT", "NIHSS", "SD", "Tmax", "TTP")
+_CAPITALISED = (
+    "ADC",
+    "AUC",
+    "CBF",
+    "CBV",
+    "Dice",
+    "F1",
+    "ICC",
+    "ISLES",
+    "MTT",
+    "NIHSS",
+    "rCBF",
+    "rCBV",
+    "rMTT",
+    "SD",
+    "Tmax",
+    "TTP",
+)
 _WORDS = {word.lower(): word for word in _CAPITALISED} | {"ml": "(mL)", "mm": "(mm)", "percent": "(%)"}
 # These columns hold our own names, not a user's text.
 _NAMING = ("metric", "parameter", "map", "region", "term")

@@ -1,66 +1,34 @@
-"""The report of the search for each map's best threshold."""
+"""The figures and table layouts of the search for each map's best threshold."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
+from ..base.spelling import named
 from ..experiments.results import Results
-from ..experiments.thresholds import CORE_IF, HYPOPERFUSED_IF
 from ..lesion.conditions import LABELS
 from ..study.layout import folder_name
 from . import plots
-from .document import Section
+from .document import Document
 from .pages import is_known, number
-from .tables import PrintedTable, Row, bracketed, listed
+from .tables import PrintedTable, Row, bracketed, words
 
-_USES = {
-    CORE_IF: "if these patients were reperfused early",
-    HYPOPERFUSED_IF: "if these patients were never reperfused",
-}
+_USES = {"core": "if these patients were reperfused early", "hypoperfused": "if these patients were never reperfused"}
 _PAIRED = {"dice": 3, "volume_error_ml": 1, "absolute_error_ml": 1}
 
 
-def threshold_sections(found: Results) -> list[Section]:
+def thresholds_report(found: Results) -> Document:
     tables, optimal = found.tables, found.tables["optimal"]
     roc = tables["roc"].assign(score=tables["roc"]["map"].map(LABELS))
-    held_out = (
-        "Brackets hold 95 % intervals. Dice and the errors (marked minus infarct) are means over held-out scans, "
-        "and the conventional threshold's stand in parentheses. No cleaning was applied."
-    )
-    sections = [
-        Section("Best thresholds", held_out, _optimal(optimal[optimal["tissue"] == "all"]), csv="optimal"),
-        Section("In grey and white matter", "", _optimal(optimal[optimal["tissue"] != "all"]), folded=True),
-        Section(
-            "ROC curves",
-            "Over each group's pooled voxels.",
-            figures={"roc": plots.curves(roc, ["group", "tissue"], "score", "false_positive_rate", "sensitivity")},
-            csv="roc",
-        ),
-    ]
-    if "applied" not in tables:
-        return sections
-    applied = Section(
-        "The options that apply them",
-        "Give one to `prepare` or `perfusion`, with the same method. The table scores it as it would be applied: "
-        "cleaned, and for a core within the hypoperfused tissue. Each person had the threshold found without them, but "
-        "the map was picked on everyone, which flatters a little. The conventional thresholds are rCBF < 30 % and "
-        "Tmax > 6 s on the same maps, and p is from paired t-tests against them.",
-        listed(tables["applied"], dice_p="p, Dice", absolute_p="p, absolute error"),
-        csv="applied",
-        findings=_advice(found),
-    )
-    volumes = {
-        f"volumes_{folder_name(str(group))}_{str(option).lstrip('-')}": plots.volumes(
-            rows,
-            tables["limits"].merge(rows[["group", "option"]].drop_duplicates()),
-            ["group", "threshold"],
-            ("predicted_ml", "Core" if option == CORE_IF else "Hypoperfused"),
-            ("true_ml", "Infarct"),
-        )
-        for (group, option), rows in tables["scores"].groupby(["group", "option"], sort=False)
-    }
-    limits = "A point is a held-out scan. The lines are the mean difference and the 95 % limits of agreement."
-    return [sections[0], applied, *sections[1:], Section("Volume agreement", limits, figures=volumes, csv="scores")]
+    figures = {"roc": plots.curves(roc, ["group", "tissue"], "score", "false_positive_rate", "sensitivity")}
+    for (group, region), rows in (
+        tables["scores"].groupby(["group", "region"], sort=False) if "scores" in tables else ()
+    ):
+        limits, ours = tables["limits"][tables["limits"]["region"] == region], ("predicted_ml", words(region))
+        figure = plots.volumes(rows, limits, ["group", "threshold"], ours, ("true_ml", "Infarct"))
+        figures[f"volumes_{folder_name(group)}_{region}"] = figure
+    in_all, by_tissue = (_optimal(optimal[(optimal["tissue"] == "all") == is_all]) for is_all in (True, False))
+    return Document("thresholds.html", figures, {"in_all": in_all, "by_tissue": by_tissue, "advice": _advice(found)})
 
 
 def terminal_lines(found: Results) -> Iterator[str]:
@@ -75,8 +43,8 @@ def terminal_lines(found: Results) -> Iterator[str]:
 
 def _advice(found: Results) -> list[str]:
     return [
-        f'Group {row["group"]}, {_USES[row["option"]]}: `{row["option"]} "{row["condition"]}"`'
-        for row in found.tables["options"].to_dict("records")
+        f'Group {group}, {_USES[region]}: `{named[region + "_if"].strip("`")} "{condition}"`'
+        for group, region, condition in found.tables["options"].to_numpy()
     ]
 
 

@@ -7,9 +7,7 @@ from ..evolution.settings import EvolutionSettings
 from ..networks.settings import TrainingSettings
 from ..patient.from_scan import Progress
 from ..study import Study
-from .compare_classifiers import compare_classifiers
-from .compare_maps import compare_maps
-from .compare_probability_maps import compare_probability_maps
+from .compare import compare_classifiers, compare_maps, compare_probability_maps
 from .encoders import train_encoder
 from .evolution import analyse_evolution
 from .prepare import prepare_study

@@ -1,37 +1,22 @@
 """Training an encoder on a study, and segmenting with one."""
 
-import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-from .. import networks
-from ..base.errors import InputError
 from ..base.jobs import Counted
-from ..base.output import check_output, output_folder
-from ..base.summaries import write_summary
-from ..experiments.encoders import segment, split, trainable
+from ..base.output import output_folder
+from ..experiments.encoders import segment
 from ..experiments.results import Results, open_study
+from ..experiments.training import Trained, earlier_training, train
 from ..image import Mask
 from ..io.images import write_image
 from ..networks.settings import TrainingSettings
-from ..networks.spec import SPEC, Round, Spec, read_spec
-from ..report.document import write_tables
+from ..networks.spec import Round
 from ..report.encoder import write_encoder_report
 from ..study import Patient, Study
 from ..study.layout import patient_folder
 from ..study.selection import Names
-
-_KIND, _SAVE_EVERY_S = "encoder train", 60.0
-
-
-@dataclass(frozen=True)
-class Trained:
-    """``spec`` is what encoder.json holds, with the learning curves in its ``history``."""
-
-    study: Study
-    spec: Spec
+from .experiment import write_results
 
 
 def train_encoder(
@@ -41,10 +26,8 @@ def train_encoder(
     *,
     resume: bool = False,
     overwrite: bool = False,
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Callable[[float, Round | None], None] = lambda done, latest: None,
+    **picked: Names,
 ) -> Trained:
     """Train on the study's admission masks, with a fifth of the people set aside for validation.
 
@@ -54,58 +37,14 @@ def train_encoder(
         settings: The architecture, and how long to train.
         resume: Whether to go on from the last save in ``output``.
         overwrite: Whether to replace an encoder that is there.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told the share that is done, and each validation's result.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         Who took part, and the encoder's description with its learning curves.
     """
-    began, output = time.monotonic(), Path(output)
-    networks.require()
-    from ..networks.examples import Examples
-    from ..networks.training import Training, plan
-
-    check_output(output, _KIND)
-    if not (resume or overwrite) and (output / SPEC).exists():
-        if read_spec(output / SPEC).finished:
-            raise InputError(f"{output}: this holds an encoder. Choose a new folder, or replace it with --overwrite.")
-        raise InputError(f"{output}: this holds an unfinished training. Go on with --resume, or choose a new folder.")
-    cohort = trainable(open_study(study, group, only, exclude))
-    train, validation = split(cohort, settings.seed)
-    earlier = output if resume and (output / SPEC).exists() else None
-    spec = plan(train, validation, settings, earlier)
-    training, saved = Training(spec, settings, earlier), [began]
-
-    def save() -> None:
-        with output_folder(output, _KIND) as folder:
-            training.save(folder)
-            write_encoder_report(folder, training.encoder.spec, training.shown)
-        saved.append(time.monotonic())
-
-    def told(done: float, latest: Round | None) -> None:
-        if latest and done < 1 and time.monotonic() - saved[-1] > _SAVE_EVERY_S:
-            save()
-        progress(done, latest)
-
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        try:
-            sets = (
-                Examples(train, spec, Path(scratch, "train")),
-                Examples(validation, spec, Path(scratch, "validation")),
-            )
-        except OSError as error:
-            raise InputError(
-                f"{scratch}: the prepared scans can't be written ({error.strerror or 'no room'}). Set TMPDIR to a disk "
-                "with room for them."
-            ) from error
-        if not sets[0].has_lesion:
-            raise InputError(f"{cohort.folder}: no training scan has core or penumbra. Add patients with a stroke.")
-        training.run(*sets, time.monotonic() - began, told)
-    if training.shown:
-        save()
-    return Trained(cohort, training.encoder.spec)
+    earlier = earlier_training(Path(output), resume, overwrite)
+    return train(open_study(study, **picked), Path(output), settings, earlier, write_encoder_report, progress)
 
 
 def segment_with_encoder(
@@ -113,10 +52,8 @@ def segment_with_encoder(
     study: str | Path | Study,
     output: str | Path,
     *,
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Counted = lambda done, total: None,
+    **picked: Names,
 ) -> Results:
     """Find core and penumbra in each raw CT perfusion scan with a network.
 
@@ -124,10 +61,8 @@ def segment_with_encoder(
         encoder: The folder of a trained encoder, or of an nnU-Net v2 model.
         study: A ``Study``, or the folder that ``prepare`` wrote.
         output: The folder for the ``core``, ``penumbra`` and ``hypoperfused`` masks, and segmentation.csv.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told how many steps are done, and how many there are.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         The table ``segmentation``, with each volume and its Dice against the study's masks, and the notes.
@@ -138,8 +73,6 @@ def segment_with_encoder(
         write_image(mask, place / f"{name}.nii.gz")
 
     with output_folder(Path(output), "encoder segment") as folder:
-        found = segment(open_study(study, group, only, exclude), Path(encoder), keep, progress)
-        write_tables(folder, found.tables)
-        fields = {"patients": len(found.study), "left_out": {out.id: out.reason for out in found.study.left_out}}
-        write_summary(folder, fields, found.settings, found.notes)
+        found = segment(open_study(study, **picked), Path(encoder), keep, progress)
+        write_results(found, folder, left_out={out.id: out.reason for out in found.study.left_out})
     return found

@@ -6,7 +6,6 @@ from pathlib import Path
 from ..base.arrays import Array
 from ..base.jobs import Counted
 from ..base.output import output_folder
-from ..base.summaries import write_summary
 from ..evolution.regions import REGIONS, Tissue
 from ..evolution.settings import EvolutionSettings
 from ..experiments.evolution import Evolution, run
@@ -17,6 +16,7 @@ from ..report.evolution_figures import COLOURS
 from ..study import Patient, Study
 from ..study.layout import patient_folder
 from ..study.selection import Names
+from .experiment import write_results
 
 
 def analyse_evolution(
@@ -26,10 +26,8 @@ def analyse_evolution(
     *,
     encoders: Sequence[str | Path] = (),
     masks: str | Path | None = None,
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Counted = lambda done, total: None,
+    **picked: Names,
 ) -> Evolution:
     """Split each patient's brain into six regions by class and fate, describe them, and compare them.
 
@@ -39,15 +37,13 @@ def analyse_evolution(
         settings: The protocol, margin and features.
         encoders: Folders of trained encoders. Each adds a family of embeddings.
         masks: A folder that ``segment_with_encoder`` wrote, to use in the place of the study's core and penumbra.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told how many steps are done, and how many there are.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         The tables (``tests``, ``prediction``, ``features`` and more) and notes.
     """
-    study, pictures = open_study(study, group, only, exclude), dict[str, Pictures]()
+    study, pictures = open_study(study, **picked), dict[str, Pictures]()
 
     def keep(patient: Patient, tissue: Tissue, labels: Array) -> None:
         (place := patient_folder(folder, patient.id)).mkdir(parents=True)
@@ -58,12 +54,6 @@ def analyse_evolution(
         outlines = None if masks is None else Path(masks)
         found = run(study, settings or EvolutionSettings(), list(map(Path, encoders)), outlines, keep, progress)
         write_evolution(folder, found, pictures)
-        fields = {
-            "patients": len(found.study),
-            "finding": found.headline,
-            "labels": dict(enumerate(REGIONS, start=1)),
-            "glcm_features": found.findings.tested[1].features,
-            "people_who_chose_them": sorted(found.choosing),
-        }
-        write_summary(folder, fields, found.settings, found.notes)
+        chosen = {"glcm_features": found.findings.tested[1].features, "people_who_chose_them": sorted(found.choosing)}
+        write_results(found, folder, finding=found.headline, labels=dict(enumerate(REGIONS, 1)), **chosen)
     return found

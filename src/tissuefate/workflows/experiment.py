@@ -9,37 +9,26 @@ from matplotlib.figure import Figure
 
 from ..base.output import check_output, output_folder
 from ..base.summaries import write_summary
-from ..experiments.results import Results
+from ..experiments.results import Results, Tables
 from ..io.files.meanings import Meaning
 from ..io.images import write_image
-from ..report.document import Section, figures_of, write_document
+from ..io.tables import write_table
+from ..report.document import Document
+
+_Report = Callable[[Results], Document]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Experiment(Results):
-    """What an analysis of a study found, with its ``figures`` and ``save``.
+    """``Results`` with their ``figures`` and ``save``."""
 
-    Attributes:
-        study: Who took part, and in ``left_out`` who didn't and why.
-        tables: Each CSV file as a pandas table, by its name.
-        notes: What a reader must know. Their ``quality`` is "failed" if a part is missing.
-        headline: The result in a sentence.
-        settings: What summary.json records of the options.
-        illustrations: The patients whom the report shows.
-        masks: For each mask that is saved with the report, by its path, a function that gives it.
-        kind: The command's name.
-        title: The report's.
-        draw: Makes the report's sections.
-    """
-
-    kind: str
-    title: str
-    draw: Callable[[Results], list[Section]]
+    _kind: str
+    _report: _Report
 
     @property
     def figures(self) -> dict[str, Figure]:
         """Each Matplotlib figure by its name, to show or to change before ``save``."""
-        return figures_of(self._sections)
+        return dict(self._document.figures)
 
     def save(self, output: str | Path) -> None:
         """Write the report, tables and figures into a new folder, or over an earlier result of this kind.
@@ -47,29 +36,35 @@ class Experiment(Results):
         Args:
             output: That folder.
         """
-        with output_folder(Path(output), self.kind) as folder:
-            for name, mask in self.masks.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                write_image(mask(), folder / f"{name}.nii.gz", Meaning("Predicted infarct"))
-            write_document(folder, self.title, self.headline, self._sections, self.tables, self.notes, self.study)
-            write_summary(folder, {"patients": len(self.study), "finding": self.headline}, self.settings, self.notes)
+        with output_folder(Path(output), self._kind) as folder:
+            write_results(self, folder, finding=self.headline)
+            self._document.write(folder, vars(self))
 
     @cached_property
-    def _sections(self) -> list[Section]:
-        return self.draw(self)
+    def _document(self) -> Document:
+        return self._report(self)
 
 
-def reported(
-    run: Callable[[], Results],
-    draw: Callable[[Results], list[Section]],
-    output: str | Path | None,
-    kind: str,
-    title: str,
-) -> Experiment:
+def reported(run: Callable[[], Results], report: _Report, output: str | Path | None, kind: str) -> Experiment:
     """Run an experiment, and save it in any ``output``, which is checked before the work starts."""
     if output is not None:
         check_output(Path(output), kind)
-    found = Experiment(**vars(run()), kind=kind, title=title, draw=draw)
+    found = Experiment(**vars(run()), _kind=kind, _report=report)
     if output is not None:
         found.save(output)
     return found
+
+
+def write_results(found: Results, folder: Path, **fields: object) -> None:
+    """The tables, the masks, and summary.json with any further ``fields``."""
+    write_tables(folder, found.tables)
+    for name, mask in found.masks.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_image(mask(), folder / f"{name}.nii.gz", Meaning("Predicted infarct"))
+    write_summary(folder, {"patients": len(found.study), **fields}, found.settings, found.notes)
+
+
+def write_tables(folder: Path, tables: Tables) -> None:
+    for name, table in tables.items():
+        if len(table):
+            write_table(folder / f"{name}.csv", table.to_dict("records"))

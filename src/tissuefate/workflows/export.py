@@ -24,10 +24,8 @@ def export_study(
     *,
     mni: bool = False,
     columns: str | Sequence[str] = (),
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Counted = lambda done, total: None,
+    **picked: Names,
 ) -> Exported:
     """Write a study's maps, masks and participants.tsv as a BIDS derivatives data set.
 
@@ -36,17 +34,12 @@ def export_study(
         output: A new folder, or an earlier export to replace.
         mni: Whether to add each image in MNI space, and each group's lesion-frequency maps.
         columns: Your own columns to add to participants.tsv. They may identify people, so none is added unasked.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told how many patients are done, and how many there are.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         The ``study`` with the patients who were written, and the ``notes`` of the data set's README.
     """
-    study, asked = (
-        open_study(study, group, only, exclude).or_refuse(),
-        [columns] if isinstance(columns, str) else columns,
-    )
+    study, asked = open_study(study, **picked).or_refuse(), [columns] if isinstance(columns, str) else columns
     with output_folder(Path(output), "export") as folder:
         return Exported(study, write_dataset(study, folder, mni=mni, columns=asked, progress=progress))

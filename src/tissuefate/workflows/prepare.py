@@ -1,23 +1,15 @@
 """From a cohort to a study: every patient prepared, whoever of them fails."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.jobs import Counted, Crashed, run_jobs
-from ..base.output import MANIFEST
-from ..study.cohort import read_cohort
-from ..study.decisions import Decisions
-from ..study.layout import Roster, patient_folder
-from ..study.preparation.task import StudySettings, Task, shareable
-from ..study.repairs import with_repairs
+from ..study.preparation.plan import enter_cohort
+from ..study.preparation.task import StudySettings, Task
+from ..study.prune import departed
 from ..study.selection import Names, Selection
-from ..study.store import earlier_roster, enrol, inputs_hash
 from ..study.study import Study
-from ..study.whereabouts import remember_inputs
-from .prune import departed
 from .study_index import write_index
-
-__all__ = ["Preparation", "StudySettings", "prepare_study", "shareable"]
 
 _CRASHED = "The process died twice on this patient, probably from a damaged file or too little memory."
 
@@ -33,7 +25,7 @@ class Preparation:
     prepared: list[str]
     unchanged: list[str]
     failures: dict[str, str]
-    departed: list[str] = field(default_factory=list)
+    departed: list[str]
 
 
 def prepare_study(
@@ -44,10 +36,8 @@ def prepare_study(
     forget_settings: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Counted = lambda done, total: None,
+    **picked: Names,
 ) -> Preparation:
     """Turn a cohort into a study. Only patients who are new, changed or failed are prepared.
 
@@ -60,56 +50,28 @@ def prepare_study(
         forget_settings: Whether to start from the defaults instead.
         jobs: Patients at once. By default, one for each core.
         scheduler: The address of a Dask scheduler to run on.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told how many patients are done, and how many there are.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         The ``study``, who was ``prepared`` or ``unchanged``, and the ``failures`` with their reasons.
     """
-    settings, study, table = settings or StudySettings(), Path(output).absolute(), read_cohort(cohort)
-    if not forget_settings and (earlier := earlier_roster(study)):
-        settings = settings.over(earlier.settings)
-    passed_over = Selection(group, only, exclude).passed_over([row.entry for row in table.rows])
-    entries, picked, excluded = [], [], []
-    decisions = Decisions.read(study)
-    for row in (with_repairs(row, decisions) for row in table.rows):
-        task = Task(row, settings, study)
-        is_picked = row.entry.id not in passed_over and not row.entry.excluded
-        entries.append(
-            replace(row.entry, preparation=task.preparation, inputs=inputs_hash(task.files) if is_picked else "")
-        )
-        task = replace(task, row=replace(row, entry=entries[-1]))
-        if is_picked:
-            picked.append(task)
-        elif row.entry.excluded and (patient_folder(study, row.entry.id) / MANIFEST).exists():
-            excluded.append(task)
-    roster = enrol(study, Roster(patients=entries, settings=settings.saved(), notes=table.notes, is_reviewed=True))
-    remember_inputs(roster, Path(cohort), settings.atlas)
-
-    waiting = [task for task in picked if not task.is_done()]
-    failures = _prepare(waiting, jobs, scheduler, progress)
-    failures |= {task.row.entry.id: why for task in excluded if not task.is_done() and (why := prepare_one(task))}
-    attempted = [task.row.entry.id for task in waiting]
-    return Preparation(
-        write_index(study),
-        prepared=[name for name in attempted if name not in failures],
-        unchanged=sorted({task.row.entry.id for task in picked} - set(attempted)),
-        failures={name: failures[name] for name in (entry.id for entry in entries) if name in failures},
-        departed=departed(study),
+    study = Path(output).absolute()
+    tasks, excluded = enter_cohort(
+        Path(cohort), study, settings or StudySettings(), forget_settings, Selection(**picked)
     )
-
-
-def _prepare(tasks: list[Task], jobs: int | None, scheduler: str | None, progress: Counted) -> dict[str, str]:
-    needs, failures = [task.needs_bytes for task in tasks], {}
-    for index, result in run_jobs(
-        prepare_one, tasks, jobs=jobs, scheduler=scheduler, needs_bytes=needs, progress=progress
-    ):
-        failure = prepare_one(tasks[index], _CRASHED) if isinstance(result, Crashed) else result
-        if failure:
-            failures[tasks[index].row.entry.id] = failure
-    return failures
+    due = [task for task in tasks if not task.is_done()]
+    needs = [task.needs_bytes for task in due]
+    results = dict(run_jobs(prepare_one, due, jobs=jobs, scheduler=scheduler, needs_bytes=needs, progress=progress))
+    tried = {
+        due[at].row.entry.id: prepare_one(due[at], _CRASHED) if isinstance(result, Crashed) else result
+        for at, result in sorted(results.items())
+    }
+    closed = {task.row.entry.id: prepare_one(task) for task in excluded if not task.is_done()}
+    prepared = [name for name, why in tried.items() if not why]
+    unchanged = sorted({task.row.entry.id for task in tasks} - set(tried))
+    failures = {name: why for name, why in (tried | closed).items() if why}
+    return Preparation(write_index(study), prepared, unchanged, failures, departed(study))
 
 
 def prepare_one(task: Task, failure: str | None = None) -> str | None:

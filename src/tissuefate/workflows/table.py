@@ -7,7 +7,7 @@ from pathlib import Path
 from ..base.jobs import Counted
 from ..experiments import table
 from ..experiments.results import open_study
-from ..report.table import table_sections
+from ..report.table import table_report
 from ..study import Study
 from ..study.selection import Names
 from .experiment import Experiment, reported
@@ -21,10 +21,8 @@ def tabulate_study(
     atlas: str | Path | None = None,
     rows: str | Sequence[str] = (),
     by: str = "group",
-    group: Names = (),
-    only: Names = (),
-    exclude: Names = (),
     progress: Counted = lambda done, total: None,
+    **picked: Names,
 ) -> Experiment:
     """Give a row for each scan, with the cohort table's own columns and every measurement.
 
@@ -35,15 +33,12 @@ def tabulate_study(
         atlas: A label image in MNI space for ``by_region``, in the place of the study's.
         rows: The columns that Table 1 describes. By default, the clinical data and the main volumes.
         by: The column whose values are Table 1's groups.
-        group: Only these groups.
-        only: Only these patients.
-        exclude: Without these patients.
         progress: Told how many scans are done, and how many there are.
+        **picked: ``group``, ``only`` and ``exclude``, as in ``Study.open``.
 
     Returns:
         The tables (``table``, ``dictionary``, ``by_region``, ``table_1``, ``flow`` and ``left_out``), and the figure.
     """
     measure, rows = ([given] if isinstance(given, str) else given for given in (measure, rows))
-    picked = open_study(study, group, only, exclude)
-    run = partial(table.run, picked, measure, Path(atlas) if atlas else None, rows, by, progress)
-    return reported(run, table_sections, output, "table", "The study as a table")
+    run = partial(table.run, open_study(study, **picked), measure, Path(atlas) if atlas else None, rows, by, progress)
+    return reported(run, table_report, output, "table")

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from ..base.errors import InputError
 from ..base.output import MANIFEST, read_manifest
 from ..patient.integrity import find_changes
-from ..study.decisions import forget, review_folder
-from ..study.layout import cache_folder, patient_folder, read_roster
-from ..study.store import patient_lock, patient_lock_file
+from .decisions import forget, review_folder
+from .layout import cache_folder, patient_folder, read_roster
+from .store import patient_lock, patient_lock_file
 
 
 @dataclass(frozen=True)
