@@ -6,9 +6,9 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,14 +31,34 @@ def cores() -> int:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply ``function`` to each item on all cores, keeping the order. A nested call stays on its own thread."""
     work = list(items)
-    if len(work) < 2 or cores() == 1 or getattr(_this_thread, "is_worker", False):
+    if len(work) < 2 or _is_alone():
         return [function(item) for item in work]
     context = copy_context()
+    with _workers(cores()) as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), work))
+
+
+@contextmanager
+def meanwhile(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run ``job`` on one other thread during the block, which gets a function that waits for its result."""
+    if _is_alone():
+        yield cache(job)
+        return
+    with _workers(1) as pool:
+        yield pool.submit(copy_context().run, job).result
+
+
+def _is_alone() -> bool:
+    return cores() == 1 or getattr(_this_thread, "is_worker", False)
+
+
+@contextmanager
+def _workers(count: int) -> Iterator[ThreadPoolExecutor]:
     with (
         _threaded_libraries(len(sys.modules)).limit(limits=1),
-        ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool,
+        ThreadPoolExecutor(count, initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool,
     ):
-        return list(pool.map(lambda item: context.copy().run(function, item), work))
+        yield pool
 
 
 @lru_cache(maxsize=1)

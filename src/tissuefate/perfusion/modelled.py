@@ -1,5 +1,6 @@
 """The default maps: a model fitted to pooled curves, with each voxel set against its own kind of tissue."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,19 +51,20 @@ class _Fitted:
 
 
 def modelled_maps(
-    pool: Pool, contrast: Concentration, denoised: Denoised, aif: FittedAif, notes: Notes
+    pool: Pool, contrast: Concentration, denoised: Callable[[], Denoised], aif: FittedAif, notes: Notes
 ) -> PerfusionMaps:
     """Fit once to find the lesion's parts, pool each part on its own, and fit again."""
-    brain, midline = denoised.curves.mask & contrast.brain, contrast.midline
-    solid = brain - contrast.fluid
-    tissue, known = solid.resampled_to(pool.mask.grid), pool.image(pool.variance).measured()
+    midline, known = contrast.midline, pool.image(pool.variance).measured()
+    tissue = ((contrast.brain & contrast.curves.mask) - contrast.fluid).resampled_to(pool.mask.grid)
 
     first = _fit(pool, [known], aif)
     core = _core(_relative(first.cbf, _reference(first, tissue, midline), midline), tissue) & known
     late = first.tmax.above(LATE_S) - core
     pool = pool.within([late, core])
     found = _fit(pool, [known - late - core, late, core], aif)
-    reference, blood = _reference(found, tissue, midline), _own_blood(pool, denoised)
+    reference, blood = _reference(found, tissue, midline), _own_blood(pool, denoised())
+    brain = denoised().curves.mask & contrast.brain
+    solid = brain - contrast.fluid
 
     def fine(coarse: Image, region: Mask = solid) -> Image:
         return coarse.resampled_to(brain.grid).within(region)

@@ -20,7 +20,7 @@ from .curves import Curves
 from .normal import normal_blood
 
 _BLOCK_MM = (2.5, 3.0)  # in plane and across: pooled maps hold no finer detail
-RADII_MM = (2.5, 3.8, 5.5, 8.0, 11.0)  # each pass pools two or three times the voxels of the last
+RADII_MM = (3.0, 5.0, 7.5, 11.0)  # each pass pools three or four times the voxels of the last
 _ENOUGH_SNR = 40.0  # a curve this far above its noise gains less from a wider pass than its edges lose
 # Curves are pooled until they differ by this many variances, where equal tissue differs by 3. Less would lock in noise.
 _TOLERANCE = 22.0

@@ -12,6 +12,7 @@ from ..base.arrays import Array
 from ..base.checks import check_choice
 from ..base.errors import InputError
 from ..base.notes import Notes
+from ..base.parallel import meanwhile
 from ..base.spelling import named
 from ..image import Image, Mask
 from ..io.masks import MaskSource
@@ -252,7 +253,7 @@ def compute_maps(
     """
     check_choice("concentration", concentration or "linear", ("linear", "kjolby"))
     aif, method = aif if isinstance(aif, VesselCurve) else select_aif(corrected, aif), named_method(method)
-    contrast, scan, notes, denoised = corrected.contrast, corrected.scan, Notes(), corrected.denoised[0]
+    contrast, scan, notes = corrected.contrast, corrected.scan, Notes()
     times_s, is_curve, pooled = contrast.curves.times_s, isinstance(aif.given, Curve), pooled and method == "bayes"
     artery = aif if pooled or aif.given else low_passed(aif, times_s, notes)
     vein = vof or _vein_after(artery, contrast)
@@ -266,19 +267,20 @@ def compute_maps(
         return vessels
 
     if pooled:
-        pool = Pool.of(contrast).smoothed()
-        tissue = pool.healthy_curve(contrast)
-        if is_curve:
-            fitted = FittedAif(artery.curve, _GIVEN_TIME_SD_S, np.zeros_like(tissue))
-        else:
-            fitted = fit_aif(artery, tissue, times_s, scan.modality, notes)
-        vessels = paired(replace(artery, curve=fitted.curve), is_pure=True)
-        if is_measured_by_mr and concentration != "kjolby":
-            vessels = scaled_to_normal(vessels, tissue, times_s, notes)
-        maps = modelled_maps(pool, contrast, denoised, replace(fitted, curve=vessels.aif), notes)
+        with meanwhile(lambda: corrected.denoised[0]) as denoised:
+            pool = Pool.of(contrast).smoothed()
+            tissue = pool.healthy_curve(contrast)
+            if is_curve:
+                fitted = FittedAif(artery.curve, _GIVEN_TIME_SD_S, np.zeros_like(tissue))
+            else:
+                fitted = fit_aif(artery, tissue, times_s, scan.modality, notes)
+            vessels = paired(replace(artery, curve=fitted.curve), is_pure=True)
+            if is_measured_by_mr and concentration != "kjolby":
+                vessels = scaled_to_normal(vessels, tissue, times_s, notes)
+            maps = modelled_maps(pool, contrast, denoised, replace(fitted, curve=vessels.aif), notes)
     else:
         vessels = paired(artery, is_pure=is_curve)
-        maps = fit_maps(denoised, vessels.aif, contrast.csf, method, scan.modality, notes)
+        maps = fit_maps(corrected.denoised[0], vessels.aif, contrast.csf, method, scan.modality, notes)
     return FittedMaps(
         **vars(maps),
         corrected=corrected,
