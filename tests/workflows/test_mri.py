@@ -121,6 +121,7 @@ def test_the_core_comes_from_a_diffusion_scan_in_another_pose(cli, tmp_path):
     assert not (core * penumbra).any()
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["core_from"], summary["quality"]) == ("diffusion", "ok")
+    assert summary["core_range_ml"][0] < truth.core.volume_ml < summary["core_range_ml"][1] < 1.6 * truth.core.volume_ml
     assert "b1000" not in json.dumps(summary)
 
 

@@ -43,8 +43,13 @@ class Certainty:
     probabilities: Probabilities
 
 
-def certainty(maps: PerfusionMaps, regions: Regions, rule: Rule, brain: Mask, notes: Notes) -> Certainty | None:
-    """None unless the rule is one threshold on rCBF within one on Tmax, whose errors alone are known."""
+def certainty(
+    maps: PerfusionMaps, regions: Regions, rule: Rule, brain: Mask, notes: Notes, mixed_share: float = 0.0
+) -> Certainty | None:
+    """None unless the rule is one threshold on rCBF within one on Tmax, whose errors alone are known.
+
+    A core from diffusion may lack a ``mixed_share`` of itself, in cortex that is mixed with CSF.
+    """
     assert maps.doubt is not None
     _note_weak_bolus(maps.doubt, notes)
     match [one for one in rule.core if one not in rule.hypoperfused], rule.hypoperfused:
@@ -75,7 +80,7 @@ def certainty(maps: PerfusionMaps, regions: Regions, rule: Rule, brain: Mask, no
     if regions.core is core:
         core_ml = span(core, lower, higher & whole, _UNSEEN_CORE * doubt.usual_noise * whole.volume_ml)
     else:
-        core_ml = span(regions.core, regions.core, regions.core, 0.0)
+        core_ml = span(regions.core, regions.core, regions.core, mixed_share * regions.core.volume_ml)
     if np.ptp(core_ml) > max(_WIDEST_ML, regions.core.volume_ml):
         notes.add(
             f"Much of the lesion's flow lies too near the threshold for this scan to tell core from penumbra, so the "

@@ -203,6 +203,7 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
             modelled.settings.thresholds,
             brain,
             notes if settings.is_default else Notes(),
+            chosen.diffusion.own.mixed_share if chosen.diffusion else 0.0,
         )
     if sure and not settings.is_default:
         check_against(chosen.regions, sure, notes, is_conventional=settings.is_conventional)
