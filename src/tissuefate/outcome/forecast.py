@@ -54,9 +54,7 @@ def forecast_of(model: Model, table: FeatureTable) -> Forecast:
     return Forecast(parts | (pair.parts if pair else {}), summary, pair)
 
 
-def model_for_scan(
-    model: str | Path | Model, modality: str, settings: Settings, covariates: Mapping[str, Any]
-) -> Model:
+def model_for_scan(model: str | Path | Model, settings: Settings, covariates: Mapping[str, Any]) -> Model:
     """The model, if it has these covariates and they are all that it needs. So a slip needn't wait for the maps."""
     model = as_model(model)
     names = [covariate.name for covariate in model.inputs.covariates]

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import InputError
+from ..patient.integrity import RECORD
 from ..study.decisions import REPAIRS, WAITING, Decisions, Standing, log_decision, result_of
-from ..study.layout import read_roster
+from ..study.layout import patient_folder, read_roster
 from ..study.study import standing_of
 from ..workflows.study_index import write_index
-from .inputs import Inputs
+from .cohort import CohortFiles
 from .screen import Screen, part
-from .stored import STATES, Listing, Stored
 
+STATES = ("failed", "waiting", "not prepared", "lapsed", "unchecked", "rejected", "accepted", "excluded")
+"""Worst first."""
 # The patient on screen, the next and the last, in two tabs.
 _SCREENS_KEPT = 6
 # The study's report and patients.csv follow the decisions once the reviewer pauses for this long.
@@ -26,21 +28,30 @@ class Desk:
     """Everything is read from the study as it is asked for, so that other tabs and runs of ``prepare`` show."""
 
     def __init__(self, study: Path, cohort: Path | None, reviewer: str) -> None:
-        self._listing = Listing(study)
-        self._listing.rows()
-        self.study, self.reviewer, self.inputs = study, reviewer, Inputs(study, cohort)
+        self.study, self.reviewer, self.cohort = study, reviewer, CohortFiles(study, cohort)
+        self._rows: dict[str, tuple[object, Standing]] = {}
         self._screens: OrderedDict[tuple[str, ...], Screen] = OrderedDict()
         self._lock = threading.Lock()
         self._index: threading.Timer | None = None
+        self.table()
 
     def table(self) -> dict[str, Any]:
-        return {"rows": part("rows", self._listing.rows(), STATES, WAITING)}
+        """Worst first, and among equals those with the most warnings. A row is kept until its patient changes."""
+        roster, decisions, rows = read_roster(self.study), Decisions.read(self.study), []
+        for entry in roster.patients:
+            record = patient_folder(self.study, entry.id) / RECORD
+            stamp = entry, decisions.by_patient.get(entry.id), record.exists() and record.stat().st_ctime_ns
+            if entry.id not in self._rows or self._rows[entry.id][0] != stamp:
+                self._rows[entry.id] = stamp, standing_of(self.study, entry, roster, decisions)
+            rows.append(self._rows[entry.id][1])
+        rows.sort(key=lambda row: (STATES.index(row.status), -len(row.stored.reasons if row.stored else ())))
+        return {"rows": part("rows", rows, STATES, WAITING)}
 
     def patient(self, patient_id: str) -> dict[str, Any]:
         decisions = Decisions.read(self.study)
         listed, history = self._find(patient_id), decisions.by_patient.get(patient_id, [])
         screen, record = self._screen(listed), listed.stored
-        now, reasons = screen.stored.result if screen else {}, record.reasons if record else []
+        now, reasons = screen.result if screen else {}, record.reasons if record else []
         notes = [note for note in (record.notes if record else []) if note not in reasons]
         kept = decisions.repairs(patient_id)
         notes += [
@@ -68,9 +79,9 @@ class Desk:
 
     def images(self, patient_id: str, result: str) -> dict[str, Any]:
         screen = self.open(patient_id)
-        volume = screen.scene and screen.scene.for_viewer()
+        volume = screen.scene.for_viewer() if screen.patient.has("brain") else None
         # The files were read one by one, and `prepare` may have replaced them meanwhile.
-        if result != result_of(screen.stored.record)["result"]:
+        if result != result_of(screen.stored)["result"]:
             self._screens.clear()
             raise InputError("This patient is being prepared again. Open them again in a moment.")
         return {"volume": volume}
@@ -97,12 +108,12 @@ class Desk:
             self._index.start()
 
     def withdraw(self, patient_id: str, repair: str, who: str, why: str) -> None:
-        saw = self.open(patient_id).stored.result
+        saw = self.open(patient_id).result
         log_decision(self.study, patient_id, "withdraw", who=who or self.reviewer, why=why, repair=repair, saw=saw)
         self.prepare(patient_id)
 
     def prepare(self, patient_id: str) -> None:
-        self.inputs.prepare(self._find(patient_id).entry.id)
+        self.cohort.prepare(self._find(patient_id).id)
 
     def update_index(self) -> None:
         """If it can't be written, the next ``prepare`` says why."""
@@ -118,12 +129,12 @@ class Desk:
         return standing_of(self.study, entry, roster, Decisions.read(self.study))
 
     def _screen(self, listed: Standing) -> Screen | None:
-        if (record := listed.stored) is None:
+        if (stored := listed.stored) is None:
             return None
-        stored = Stored(self.study, listed.entry, record)
-        key = listed.entry.id, record.preparation, record.inputs, stored.result["result"]
+        result = result_of(stored)
+        key = listed.id, stored.preparation, stored.inputs, result["result"]
         with self._lock:
-            screen = self._screens.pop(key, None) or Screen(stored, self.inputs)
+            screen = self._screens.pop(key, None) or Screen(listed.entry, stored, self.cohort, result)
             self._screens[key] = screen
             if len(self._screens) > _SCREENS_KEPT:
                 self._screens.popitem(last=False)

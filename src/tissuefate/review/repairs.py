@@ -1,5 +1,6 @@
 """The repair tools. A repair is a file that stands in for a cell of the cohort table."""
 
+import gzip
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,22 +14,19 @@ from ..base.notes import Notes
 from ..image import Image, Mask, Transform
 from ..image.grid import rigid_matrix
 from ..io.files import ENDINGS
-from ..io.images import header_gives_side, read_mask, write_image
+from ..io.images import header_gives_side, read_mask
+from ..io.memory import to_nibabel
 from ..lesion.infarct import grow_infarct
 from ..perfusion.vessels import ranked_vessels
 from ..report.charts import line_chart
 from ..report.slices import Scale
 from ..study.decisions import Decisions, log_decision
-from ..study.layout import read_folder
-from ..study.preparation.task import Task
+from ..study.preparation.admission import analyse_admission
 from ..study.repairs import store_repair
-from ..study.store import patient_lock_file
-from ..workflows.prepare import prepare_one
 from .desk import Desk
 from .drafts import Drafts
-from .scene import Scene
+from .scene import Scene, shown_parts
 from .screen import Screen, charts, part
-from .stored import Stored
 
 TOOLS = {
     "aif": "AIF",
@@ -87,10 +85,7 @@ class Repairs:
             self._drafts.save(self.page, where.resampled_to(self.screen.scan.stored_grid))
         else:
             raise InputError("This change doesn't fit the tool. Load the page again.")
-        task = self.screen.task
-        task = replace(task, row=task.row.repaired({self.repair: self._drafts.path(self.page)}))
-        is_own = self.screen.has_scan and self.screen.stored.record.chosen != "imported"
-        return self._analysed(task) if is_own else self._prepared(task)
+        return self._tried()
 
     def drawing(self, version: str) -> dict[str, Any]:
         """The images to draw on, and the mask to start from: a version, or else the newest."""
@@ -150,14 +145,14 @@ class Repairs:
         if self.repair == "brain" and not read_mask(drafts.path(self.page), None, Notes()).count:
             raise InputError("The brain mask is empty. Paint the brain first.")
         file = store_repair(study, self._id, self.repair, content)
-        details = {"repair": self.repair, "file": file, "made_on": drafts.made_on, "saw": self.screen.stored.result}
+        details = {"repair": self.repair, "file": file, "made_on": drafts.made_on, "saw": self.screen.result}
         log_decision(study, self._id, "repair", who=who or self.desk.reviewer, why=why, **details)
         drafts.path(self.page).unlink()
         self.desk.prepare(self._id)
 
     @property
     def _id(self) -> str:
-        return self.screen.stored.entry.id
+        return self.screen.entry.id
 
     @property
     def _drafts(self) -> Drafts:
@@ -169,7 +164,7 @@ class Repairs:
         return [(vessel.where, vessel.curve) for vessel in vessels]
 
     def _vessel_at(self, voxel: int) -> Mask:
-        scene = self.screen.require_scene()
+        scene = self.screen.scene
         near = scene.layers["mip"][3].within(scene.voxels([voxel]).dilated(_CLICK_MM, in_plane=True))
         if not near.measured().count:
             raise InputError("Nothing was measured here. Click a vessel within the brain.")
@@ -178,11 +173,11 @@ class Repairs:
 
     def _in_use(self) -> Mask:
         if given := self.screen.task.row.file(self.repair):
-            own, followup = read_mask(given, None, Notes()), self.screen.stored.record.followup
+            own, followup = read_mask(given, None, Notes()), self.screen.stored.followup
             if self.repair == "infarct" and followup and followup["aligned_by"] == "its header":
                 raise InputError("This infarct was drawn on the admission scan, not the follow-up. Edit its own file.")
             return own
-        found = self.screen.stored.parts.get("brain") if self.repair == "brain" else None
+        found = self.screen.parts.get("brain") if self.repair == "brain" else None
         return found if isinstance(found, Mask) else Mask.empty(self._canvas.grid)
 
     @property
@@ -190,7 +185,7 @@ class Repairs:
         """What a drawing is made on."""
         if (key := ("canvas", self.repair)) not in self.screen.kept:
             make = {"infarct": self._followup_canvas, "brain": self._head_canvas}.get(self.repair)
-            self.screen.kept[key] = make() if make else self.screen.require_scene()
+            self.screen.kept[key] = make() if make else self.screen.scene
         return self.screen.kept[key]
 
     def _followup_canvas(self) -> Scene:
@@ -206,7 +201,7 @@ class Repairs:
     def _head_canvas(self) -> Scene:
         """The study holds nothing far beyond the brain that was found, so a scan's own first frame is used."""
         if not self.screen.has_scan:
-            return replace(self.screen.require_scene(), regions={})
+            return replace(self.screen.scene, regions={})
         scan = self.screen.scan
         head = scan.series.frame(0)
         is_ct, everything = scan.modality == "ct", head.measured()
@@ -215,49 +210,36 @@ class Repairs:
         return Scene(layers, {}, everything, scan.stored_grid, scan.side_is_known)
 
     def _nudged(self, nudge: Array) -> dict[str, Any]:
-        stored, scene = self.screen.stored, self.screen.require_scene()
+        screen, scene = self.screen, self.screen.scene
         centre = scene.regions["brain"].points().mean(axis=0)
-        matrix = rigid_matrix(np.radians(nudge[3:]), nudge[:3], centre) @ (stored.record.followup or {})["to_admission"]
+        matrix = rigid_matrix(np.radians(nudge[3:]), nudge[:3], centre) @ (screen.stored.followup or {})["to_admission"]
         self._drafts.save(self.page, matrix)
         move = Transform(matrix, "followup", "admission")
-        parts = stored.parts | {"followup": self.screen.followup.resampled_to(scene.grid, move)}
-        if stored.patient and stored.patient.has_infarct:
-            parts["infarct"] = stored.patient.original_infarct()[0].resampled_to(scene.grid, move)
-        return {"volume": replace(stored.scene(parts) or scene, shown=scene.shown).for_viewer()}
+        parts = screen.parts | {"registered": screen.followup.resampled_to(scene.grid, move)}
+        if screen.patient.has_infarct:
+            parts["infarct"] = screen.patient.original_infarct()[0].resampled_to(scene.grid, move)
+        return {"volume": Scene.of(screen.patient, parts).for_viewer()}
 
-    def _analysed(self, task: Task) -> dict[str, Any]:
-        result, stored = self.screen.analysed(task, anew=self.repair == "brain"), self.screen.stored
-        summary, scene = result.summary, None
-        if "brain" in result.parts:
-            followup = {name: stored.parts[name] for name in ("followup", "infarct") if name in stored.parts}
-            known, is_ct = summary["scan"]["side_is_known"], summary["scan"]["modality"] == "ct"
-            scene = Scene.of(
-                dict(result.parts) | followup, self.screen.scan.stored_grid, side_is_known=known, is_ct=is_ct
-            )
+    def _tried(self) -> dict[str, Any]:
+        """The admission images, analysed with the draft as ``prepare`` would. Nothing is written."""
+        screen, is_brain, scene = self.screen, self.repair == "brain", None
+        task = replace(screen.task, row=screen.task.row.repaired({self.repair: self._drafts.path(self.page)}))
+        # Motion correction is done again only where it must be: it takes most of an analysis.
+        scan = screen.corrected if screen.of_scan.curves and not is_brain else screen.scan if screen.has_scan else None
+        patient, scanned = analyse_admission(task, scan)
+        if patient.has("brain"):
+            followup = {name: screen.parts[name] for name in ("registered", "infarct") if name in screen.parts}
+            of_scan = shown_parts(scanned) if scanned and scanned is not patient and scanned.has("brain") else {}
+            vessels = {name: of_scan[name] for name in ("mip", "aif", "vof") if name in of_scan}
+            scene = Scene.of(patient, shown_parts(patient) | vessels | followup)
             # The next click must count the same voxels as this one.
-            scene = scene if self.repair == "brain" else replace(scene, shown=self.screen.require_scene().shown)
+            scene = scene if is_brain else replace(scene, shown=screen.scene.shown)
         return {
             "volume": scene and scene.for_viewer(),
-            "facts": part("facts", "", "", summary, summary["reasons"], stored.result),
-            "charts": charts(result.curves, summary),
+            "facts": part("facts", "", "", patient.summary, patient.notes.reasons, screen.result),
+            "charts": charts(scanned.curves, scanned.summary) if scanned else "",
         }
-
-    def _prepared(self, task: Task) -> dict[str, Any]:
-        """Imported maps and diffusion scans are quick enough to prepare whole, in a study of their own."""
-        with TemporaryDirectory(prefix="tissuefate-") as folder:
-            patient_lock_file(study := Path(folder), self._id).parent.mkdir()
-            failure = prepare_one(replace(task, study=study))
-            if (record := read_folder(study, self._id, task.settings)) is None:
-                raise InputError(str(failure))
-            trial = Stored(study, task.row.entry, record)
-            scene = trial.scene()
-            return {
-                "volume": scene and scene.for_viewer(),
-                "facts": part("facts", "", "", trial.result, record.reasons, self.screen.stored.result),
-            }
 
 
 def _as_file(image: Image | Mask) -> bytes:
-    with TemporaryDirectory(prefix="tissuefate-") as folder:
-        write_image(image, path := Path(folder, "image.nii.gz"))
-        return path.read_bytes()
+    return gzip.compress(to_nibabel(image).to_bytes(), 1)

@@ -8,28 +8,41 @@ from typing import Any, Self
 import numpy as np
 
 from ..anatomy.defacing import near_brain
+from ..anatomy.registration import view
 from ..base.arrays import Array
 from ..base.errors import InputError
+from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask
 from ..io.scan import WORKING_PIXEL_MM, WORKING_SLICE_MM
+from ..patient.patient import Patient
 from ..report.patient import MAPS
 from ..report.probability import SCALE, label_of
 from ..report.slices import Scale, slice_numbers
 from ..report.viewer import Layer, layer_data, packed, viewer_box, viewer_data
 
+_SHOWN = (
+    *("baseline", "mip", *MAPS, "delay", "p_core", "p_hypoperfused", "brain", "core", "penumbra", "aif", "vof"),
+    *("followup/registered", "followup/infarct", "own/mip", "own/aif", "own/vof"),
+)
 _REGIONS = ("penumbra", "core", "infarct", "artery", "vein", "brain")
 # A vessel is a few voxels wide, so a ring is drawn around it.
 _RING_MM = 3.5
 _CT_MIP = Scale(20, 180)
 
 
-def screen_grid(source: Grid) -> Grid:
-    """The grid that maps are computed on. Finer voxels would only repeat their values."""
-    return source.axial().binned(source.axial().factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM))
+def shown_parts(patient: Patient) -> dict[str, Image | Mask]:
+    """On the grid that maps are computed on, since finer voxels would only repeat their values."""
+    axial, found = patient.grid.axial(), {name.rpartition("/")[2]: name for name in _SHOWN if name in patient.parts}
+    grid = axial.binned(axial.factors_for(WORKING_PIXEL_MM, WORKING_SLICE_MM))
 
+    def shown(part: Image | Mask) -> Image | Mask:
+        return part.resampled_to(grid, nearest=True) if isinstance(part, Image) else part.resampled_to(grid)
 
-def on_grid(part: Image | Mask, grid: Grid) -> Any:
-    return part.resampled_to(grid, nearest=True) if isinstance(part, Image) else part.resampled_to(grid)
+    parts = dict(zip(found, thread_map(lambda name: shown(patient.parts[name]), found.values()), strict=True))
+    if patient.stored.grid and ("penumbra" not in parts or any("drawn/" in file for file in patient.stored.files)):
+        masks = patient.masks()
+        parts |= {name: shown(mask) for name in ("core", "penumbra") if (mask := getattr(masks, name))}
+    return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +56,12 @@ class Scene:
     side_is_known: bool
 
     @classmethod
-    def of(
-        cls,
-        parts: dict[str, Image | Mask],
-        source: Grid,
-        *,
-        side_is_known: bool,
-        is_ct: bool,
-        followup_is_ct: bool = False,
-        off_scale: tuple[str, ...] = (),
-    ) -> Self:
-        """From a patient's images and masks, by the names of their files. ``off_scale`` maps have no known unit."""
-        grid = screen_grid(source)
-        images = {name: on_grid(part, grid) for name, part in parts.items() if isinstance(part, Image)}
-        masks = {name: on_grid(part, grid) for name, part in parts.items() if isinstance(part, Mask)}
-        brain, layers = masks["brain"], {}
+    def of(cls, patient: Patient, parts: dict[str, Image | Mask]) -> Self:
+        """``parts`` are those that ``shown_parts`` gives."""
+        images = {name: part for name, part in parts.items() if isinstance(part, Image)}
+        masks = {name: part for name, part in parts.items() if isinstance(part, Mask)}
+        brain, layers, is_ct = masks["brain"], {}, patient.modality == "ct"
+        off_scale = patient.sources.get(patient.chosen or "", {}).get("off_scale", ())
 
         def grey(label: str, image: Image, in_hu: bool) -> Layer:
             return label, "HU" if in_hu else "", Scale.grey_for(image, brain, is_ct=in_hu), image
@@ -69,8 +73,10 @@ class Scene:
                 layers[name] = grey("CT" if is_ct else "MRI", image, is_ct)
             elif name == "mip":
                 layers[name] = ("MIP", "HU", _CT_MIP, image) if is_ct else grey("MIP", image, False)
-            elif name == "followup":
-                layers[name] = grey("Follow-up", image, followup_is_ct)
+            elif name == "registered":
+                layers["followup"] = grey(
+                    "Follow-up", image, view.is_ct(Image(np.nan_to_num(image.values), image.grid))
+                )
             elif name in MAPS:
                 layers[name] = grey(MAPS[name][0], image, False) if name in off_scale else (*MAPS[name][:3], image)
             elif name.startswith("p_"):
@@ -81,7 +87,7 @@ class Scene:
                 masks[vessel] = masks[name].dilated(_RING_MM, in_plane=True)
         regions = {name: masks[name] for name in _REGIONS if name in masks}
         ordered = {name: layers[name] for name in order if name in layers}
-        return cls(ordered, regions, near_brain(brain), source, side_is_known)
+        return cls(ordered, regions, near_brain(brain), patient.grid, patient.acquisition["side_is_known"])
 
     @property
     def grid(self) -> Grid:

@@ -10,9 +10,10 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
-from ..image import Image
+from ..image import Image, Mask
 from ..io.scan import Scan
 from ..lesion.contrast import FollowUpScan
+from ..patient.folder import PatientFolder
 from ..patient.from_scan import read_scan
 from ..patient.given import given_mask, read_given
 from ..patient.patient import Patient
@@ -23,14 +24,12 @@ from ..perfusion.steps import CorrectedScan, correct_motion
 from ..perfusion.voxel import fit_voxel
 from ..report.charts import line_chart
 from ..report.pages import render
-from ..study.layout import OWN
+from ..study.layout import OWN, Entry
 from ..study.preparation.heads import read_head
 from ..study.preparation.task import Task
 from ..study.repairs import scans_hash
-from ..workflows.perfusion import analyse_perfusion
-from .inputs import Inputs
-from .scene import Scene
-from .stored import Stored
+from .cohort import CohortFiles
+from .scene import Scene, shown_parts
 
 # One voxel's curve is mostly noise, so its neighbours within this radius are averaged for the fit.
 _AROUND_MM = 3.0
@@ -72,44 +71,65 @@ def _enhancement(summary: Mapping[str, Any]) -> str:
 class Screen:
     """It lasts as long as the patient's result does, and keeps whatever it has read or computed."""
 
-    stored: Stored
-    inputs: Inputs
+    entry: Entry
+    stored: PatientFolder
+    cohort: CohortFiles
+    result: dict[str, Any]
     kept: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
-    def scene(self) -> Scene | None:
-        return self.stored.scene()
+    def of_scan(self) -> PatientFolder:
+        """The folder with the perfusion scan's summary and curves, whichever maps were chosen."""
+        own = [name.removeprefix(f"{OWN}/") for name in self.stored.files if name.startswith(f"{OWN}/")]
+        return replace(self.stored, path=self.stored.path / OWN, files=own) if own else self.stored
+
+    @cached_property
+    def patient(self) -> Patient:
+        """On the scan's own grid. Of one who failed, only the summary has the modality."""
+        patient = Patient.in_study(self.entry, self.stored)
+        grid = self.stored.own_grid if patient.has("brain") else patient.grid
+        return replace(patient, grid=grid, acquisition=patient.acquisition | self.of_scan.summary.get("scan", {}))
+
+    @cached_property
+    def parts(self) -> dict[str, Image | Mask]:
+        return shown_parts(self.patient)
+
+    @cached_property
+    def scene(self) -> Scene:
+        if not self.patient.has("brain"):
+            raise InputError("No brain was found in this patient's scan, so there is nothing to show.")
+        return Scene.of(self.patient, self.parts)
 
     @property
     def has_scan(self) -> bool:
-        return "frames" in self.stored.summary.get("scan", {})
+        return "frames" in self.patient.acquisition
 
     def offers(self) -> dict[str, Any]:
         """The charts, and which tools this patient can use."""
-        record, has_brain = self.stored.record, "brain.nii.gz" in self.stored.record.files
-        has_followup, has_curves = "followup/registered.nii.gz" in record.files, bool(self.stored.curves)
+        has, curves = self.patient.has, self.of_scan.curves
+        has_followup, has_curves = has("followup/registered"), bool(curves)
         usable = {
             "aif": has_curves,
             "vof": has_curves,
-            "brain": has_brain or self.has_scan,
-            "ignore": "core.nii.gz" in record.files or "hypoperfused.nii.gz" in record.files,
+            "brain": has("brain") or self.has_scan,
+            "ignore": has("core") or has("hypoperfused"),
             "followup_transform": has_followup,
             "infarct": has_followup,
         }
         return {
-            "charts": charts(self.stored.curves, self.stored.summary),
+            "charts": charts(curves, self.of_scan.summary),
             "repairs": [name for name, is_usable in usable.items() if is_usable],
             "hasFrames": has_curves,
-            "suggested": "aif" if has_curves and record.quality == "failed" and not record.followup else None,
+            "suggested": "aif" if has_curves and self.stored.quality == "failed" and not self.stored.followup else None,
         }
 
     def frames(self, number: int) -> dict[str, Any]:
         """After motion correction; a failed scan has only its own frames."""
-        scene, patient = self.require_scene(), self.stored.patient
+        scene, patient = self.scene, self.patient
         if number >= scene.grid.shape[0]:
             raise InputError("There is no such slice. Load the page again.")
-        if patient and patient.has_series:
-            series, grid = patient.series(), patient.grid
+        if patient.has_series:
+            series, grid = patient.series(), patient.grid.axial()
             number_there = min(
                 round(grid.to_index(scene.grid.to_world(np.array([number, 0, 0])))[0]), grid.shape[0] - 1
             )
@@ -121,8 +141,8 @@ class Screen:
 
     def curve(self, voxel: int) -> dict[str, Any]:
         """With its fit, where the maps have one."""
-        point, patient, stored = self.require_scene().voxels([voxel]), self.stored.patient, self.stored
-        curves = stored_curves(stored.folder, stored.record.series) if stored.record.series else self.contrast.curves
+        point, patient, parts = self.scene.voxels([voxel]), self.patient, self.parts
+        curves = stored_curves(patient.folder, self.stored.series) if self.stored.series else self.contrast.curves
         if not (point & curves.mask).count:
             return {}
         own, around = (
@@ -130,18 +150,18 @@ class Screen:
             for region in (point, point.dilated(_AROUND_MM, in_plane=True))
         )
         lines, caption = {"voxel": own, "nearby": around}, f"The clicked voxel, and the mean within {_AROUND_MM:g} mm."
-        maps = {name: float(stored.parts[name].values[point.values][0]) for name in _FITTED if name in stored.parts}
-        if patient and stored.record.chosen == OWN and np.isfinite(list(maps.values())).all() and maps["mtt"] > 0:
-            method, modality = patient.reading[0], stored.summary["scan"]["modality"]
+        maps = {name: float(parts[name].values[point.values][0]) for name in _FITTED if name in parts}
+        if patient.chosen == OWN and np.isfinite(list(maps.values())).all() and maps["mtt"] > 0:
+            method, modality = patient.reading[0], patient.acquisition["modality"]
             if method in METHODS:
-                lines["fit"] = fit_voxel(own, around, stored.curves["artery"], method, modality, maps).fit
+                lines["fit"] = fit_voxel(own, around, patient.curves["artery"], method, modality, maps).fit
                 caption += " The fit is the AIF convolved with the voxel's residue function."
-        chart = line_chart(curves.times_s, lines, "Time (s)", _enhancement(stored.summary), at_least=1e-3)
+        chart = line_chart(curves.times_s, lines, "Time (s)", _enhancement(self.of_scan.summary), at_least=1e-3)
         return {"figure": part("figure", chart, caption)}
 
     @cached_property
     def task(self) -> Task:
-        return self.inputs.task(self.stored.entry)
+        return self.cohort.task(self.entry)
 
     def made_on(self, repair: str) -> str:
         if repair not in self.kept:
@@ -163,10 +183,6 @@ class Screen:
     def contrast(self) -> Concentration:
         return self.corrected.contrast
 
-    def analysed(self, task: Task, *, anew: bool) -> Patient:
-        settings = task.settings if self.scan.side_is_known else replace(task.settings, side=None)
-        return analyse_perfusion(self.scan if anew else self.corrected, None, settings)
-
     @cached_property
     def followup(self) -> Image:
         series = self.task.row.cells.get("followup_series")
@@ -175,8 +191,3 @@ class Screen:
     @cached_property
     def followup_scan(self) -> FollowUpScan:
         return FollowUpScan.of(self.followup, None, Notes())
-
-    def require_scene(self) -> Scene:
-        if self.scene is None:
-            raise InputError("No brain was found in this patient's scan, so there is nothing to show.")
-        return self.scene

@@ -24,10 +24,9 @@ from ..base.spelling import spelt_by
 from ..report.pages import render
 from ..study.layout import read_roster
 from ..study.preparation.wording import as_column
-from .desk import Desk
+from .desk import STATES, Desk
 from .guard import Guard
 from .repairs import TOOLS, Repairs
-from .stored import STATES
 
 _LOOPBACK = "127.0.0.1"
 _SCRIPTS = ("server.js", "drawing.js", "screen.js", "repairs.js")

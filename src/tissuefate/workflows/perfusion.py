@@ -62,7 +62,7 @@ def analyse_perfusion(
     if model is not None:
         from ..outcome.forecast import model_for_scan, with_forecast
 
-        trained = model_for_scan(model, loaded.modality, settings, covariates or {})
+        trained = model_for_scan(model, settings, covariates or {})
     patient = from_scan(ready, settings, progress)
     del ready, loaded
     patient = with_lesion(patient, progress)

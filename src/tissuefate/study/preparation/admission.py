@@ -8,11 +8,11 @@ from typing import Any
 from ...anatomy.defacing import near_brain
 from ...base.errors import InputError
 from ...base.notes import Notes
-from ...base.spelling import named
 from ...base.summaries import NOTHING_FOUND
 from ...image import Grid, Image, Mask, Transform
 from ...image.quantities import MAP_NAMES
 from ...io.images import header_gives_side, read_image, read_mask, write_image
+from ...io.scan import Scan
 from ...lesion.rules import CONVENTIONAL, DEFAULT
 from ...patient.diffusion import diffusion_images
 from ...patient.from_scan import from_scan, read_scan, with_lesion
@@ -21,6 +21,7 @@ from ...patient.patient import Patient
 from ...patient.series import READ, fingerprint, store_series
 from ...patient.settings import Settings
 from ...patient.without_scan import from_diffusion, from_imported
+from ...perfusion.steps import CorrectedScan
 from .task import Task
 from .wording import without_paths
 
@@ -30,32 +31,32 @@ Facts = dict[str, Any]
 
 def admit(task: Task, folder: Path, notes: Notes) -> tuple[Patient | None, Facts]:
     """Write the admission images. The patient is that of the chosen maps, and None if their scan failed."""
-    has_scan, has_maps = "perfusion" in task.files, any(name in task.files for name in MAP_NAMES)
-    facts: Facts = {"sources": {}}
-    if not has_scan and not has_maps:
-        return _diffusion(task, folder, notes, facts), facts
-    chosen = task.shared.maps or (OWN if has_scan else IMPORTED)
-    if not (has_scan if chosen == OWN else has_maps):
-        lacking = "perfusion scan" if chosen == OWN else "imported maps"
-        raise InputError(
-            f"{named.maps} is {chosen}, but this patient has no {lacking}. "
-            f"Give {named.forget_settings}, and leave the option out."
-        )
+    facts: Facts = {"sources": {}, "chosen": (chosen := task.chosen)}
+    if chosen is None:
+        return _written(_diffusion(task, notes), folder, "", facts), facts
 
     # The maps that weren't chosen are only for comparison, so their failure doesn't fail the patient.
-    other, scanned = Notes(), _scanned(task, folder, "", notes, facts) if chosen == OWN else None
+    other, scanned = Notes(), _write_scan(task, folder, "", notes, facts) if chosen == OWN else None
     try:
-        if chosen == OWN and scanned and has_maps:
-            _imported(task, scanned, folder, f"{IMPORTED}/", other, facts)
-        elif chosen == IMPORTED and has_scan:
-            scanned = _scanned(task, folder, f"{OWN}/", other, facts)
+        if scanned and task.scales:
+            _written(_imported(task, scanned, other, are_used=False), folder, f"{IMPORTED}/", facts)
+        elif chosen == IMPORTED and "perfusion" in task.files:
+            scanned = _write_scan(task, folder, f"{OWN}/", other, facts)
     except InputError as error:
         other.add(f"Not used. {without_paths(str(error), task.files)}", "failed")
     for note in other.remarks:
         label = "Imported maps" if chosen == OWN else "Perfusion scan"
         if note not in notes.remarks:
             notes.add(f"{label}: {note.text}", "ok" if note.quality == "ok" else "review")
-    return scanned if chosen == OWN else _imported(task, scanned, folder, "", notes, facts), facts
+    return scanned if chosen == OWN else _written(_imported(task, scanned, notes), folder, "", facts), facts
+
+
+def analyse_admission(task: Task, scan: Scan | CorrectedScan | None) -> tuple[Patient, Patient | None]:
+    """The patient of the chosen maps as ``admit`` finds them, and that of their ``scan``. Nothing is written."""
+    scanned = with_lesion(_scanned(task, scan)) if scan else None
+    if task.chosen == IMPORTED:
+        return _imported(task, scanned if scanned and scanned.conventional else None, Notes()), scanned
+    return scanned or _diffusion(task, Notes()), scanned
 
 
 def head_of(patient: Patient) -> Image:
@@ -88,32 +89,13 @@ def drawn_mask(patient: Patient, spec: str, notes: Notes) -> Mask:
     return own.resampled_to(grid, move) if move else read_mask(spec, grid, notes)
 
 
-def _scanned(task: Task, top: Path, place: str, notes: Notes, facts: Facts) -> Patient | None:
-    scan = read_scan(task.files["perfusion"], task.settings)
-    patient = from_scan(scan, _with_usable_side(task.settings, scan.side_is_known, scan.notes))
-    frames, largest = scan.full_size, scan.largest
-    del scan
-    patient = with_lesion(patient)
-    notes.include(patient.notes)
-    (top / place).mkdir(exist_ok=True)
-    if task.shared.dicom and patient.headers:
-        patient.write_dicom(top / "dicom")
-    patient.write_into(top / place, {"viewer": False} if place else {"patient_id": task.row.entry.id})
-    beside, middle = patient.conventional, len(frames.times_s) // 2
-    if not (beside and beside.contrast and beside.working_anatomy and beside.vessels):
-        return None
-    brain = patient.brain.resampled_to(patient.grid.axial())
-    facts["sources"][OWN] = _source(patient, place)
-    facts["readings"] = _write_readings(patient, top)
-    facts["series"] = store_series(
-        top, frames, largest, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif
-    )
-    facts["fingerprint"] = fingerprint(*islice(frames.read(), 0, middle + 1, middle))
-    return patient
+def _scanned(task: Task, scan: Scan | CorrectedScan) -> Patient:
+    read = scan if isinstance(scan, Scan) else scan.scan
+    return from_scan(scan, _with_usable_side(task.settings, read.side_is_known, read.notes))
 
 
-def _imported(task: Task, scanned: Patient | None, top: Path, place: str, notes: Notes, facts: Facts) -> Patient:
-    files = {name: task.files[name] for name in MAP_NAMES if name in task.files}
+def _imported(task: Task, scanned: Patient | None, notes: Notes, *, are_used: bool = True) -> Patient:
+    files = {name: task.files[name] for name in task.scales}
     stored = {name: read_image(path, notes) for name, path in files.items()}
     has_side = scanned.acquisition["side_is_known"] if scanned else header_gives_side(next(iter(files.values())))
     patient = from_imported(
@@ -125,41 +107,62 @@ def _imported(task: Task, scanned: Patient | None, top: Path, place: str, notes:
         software=task.row.cells.get("maps_source"),
         plain_ct=read_image(task.files["plain_ct"], notes) if "plain_ct" in task.files and not scanned else None,
         scanned=scanned,
-        are_used=not place,
+        are_used=are_used,
     )
-    (top / place).mkdir(exist_ok=True)
-    patient.write_into(top / place, None)
-    if patient.quality != "failed":
-        facts["sources"][IMPORTED] = _source(patient, place)
-    if not scanned:
-        grid = patient.grid.axial()
-        facts["fingerprint"] = fingerprint(*(one.resampled_to(grid, nearest=True).values for one in stored.values()))
-    return patient
+    return patient if scanned else _known_by(patient, *stored.values())
 
 
-def _diffusion(task: Task, folder: Path, notes: Notes, facts: Facts) -> Patient:
+def _diffusion(task: Task, notes: Notes) -> Patient:
     images = diffusion_images(task.settings, notes)
     patient = from_diffusion(images, _with_usable_side(task.settings, images.side_is_known, notes), notes)
-    patient.write_into(folder, None)
     measured = images.shells.low if images.shells else images.adc
     assert measured
-    facts["fingerprint"] = fingerprint(measured.resampled_to(images.grid.axial()).values)
+    return _known_by(patient, measured)
+
+
+def _known_by(patient: Patient, *images: Image) -> Patient:
+    volumes = (image.resampled_to(patient.grid.axial(), nearest=True).values for image in images)
+    return replace(patient, stored=replace(patient.stored, fingerprint=fingerprint(*volumes)))
+
+
+def _write_scan(task: Task, top: Path, place: str, notes: Notes, facts: Facts) -> Patient | None:
+    scan = read_scan(task.files["perfusion"], task.settings)
+    patient, frames, largest = _scanned(task, scan), scan.full_size, scan.largest
+    del scan
+    patient = with_lesion(patient)
+    notes.include(patient.notes)
+    if task.shared.dicom and patient.headers:
+        patient.write_dicom(top / "dicom")
+    _written(patient, top, place, facts, {"viewer": False} if place else {"patient_id": task.row.entry.id})
+    beside, middle = patient.conventional, len(frames.times_s) // 2
+    if not beside:
+        return None
+    brain = patient.brain.resampled_to(patient.grid.axial())
+    facts["readings"] = _write_readings(patient, top)
+    facts["series"] = store_series(
+        top, frames, largest, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif
+    )
+    facts["fingerprint"] = fingerprint(*islice(frames.read(), 0, middle + 1, middle))
     return patient
 
 
-def _source(patient: Patient, place: str) -> Facts:
-    (source,) = patient.sources.values()
+def _written(patient: Patient, top: Path, place: str, facts: Facts, page: dict[str, Any] | None = None) -> Patient:
+    (top / place).mkdir(exist_ok=True)
+    patient.write_into(top / place, page)
     verdict = {name: patient.summary[name] for name in ("quality", "probability", *NOTHING_FOUND)}
-    return source | {"folder": place} | verdict
+    if patient.quality != "failed":
+        facts["sources"] |= {kind: source | {"folder": place} | verdict for kind, source in patient.sources.items()}
+    facts["fingerprint"] = patient.fingerprint or facts.get("fingerprint")
+    return patient
 
 
 def _write_readings(patient: Patient, top: Path) -> Facts:
     """The readings that weren't asked for. Only the default's maps can't be fitted again from the stored curves."""
     facts, readings = {}, {CONVENTIONAL: ("conventional", patient.conventional), DEFAULT: ("default", patient.default)}
     for pair, (place, other) in readings.items():
-        if other and other.working_maps and pair != (patient.settings.method, patient.settings.rule):
+        if other and other.working_maps and pair != patient.reading:
             maps = list(other.working_maps.by_name()) if pair == DEFAULT else []
-            write_beside(patient, top / place, {})
+            (top / place).mkdir()
             for name in (*READ, *maps) if other.regions else ():
                 write_image(other.parts[name], top / place / f"{name}.nii.gz", onto=patient.brain)
             failures = [note.text for note in other.notes.remarks if note.quality == "failed"]

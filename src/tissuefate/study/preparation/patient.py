@@ -10,7 +10,7 @@ from typing import Any
 from ...anatomy.atlas import fit_atlas
 from ...anatomy.midline import Side, side_of
 from ...base.errors import InputError
-from ...base.notes import Notes
+from ...base.notes import Note, Notes
 from ...base.output import output_folder, read_manifest
 from ...base.spelling import named, spelt_by
 from ...base.summaries import NOTHING_FOUND, write_summary
@@ -65,9 +65,7 @@ def _excluded(task: Task, earlier: Path, folder: Path) -> PatientFolder:
         if not name.endswith((".html", RECORD)) and (earlier / name).is_file():
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(earlier / name, folder / name)
-    notes, entry = Notes(), task.row.entry
-    notes.add(f"Excluded: {entry.excluded}", "failed")
-    return _record(task, notes)
+    return _record(task, _failed(f"Excluded: {task.row.entry.excluded}"))
 
 
 def _attempt(task: Task, folder: Path, write_pages: Pages, failure: str | None) -> str | None:
@@ -81,8 +79,8 @@ def _attempt(task: Task, folder: Path, write_pages: Pages, failure: str | None) 
                 record = _complete(task, patient, facts, folder, notes)
                 _finish(task, record, folder, write_pages, head_of(patient), " ".join(notes.methods))
             else:
-                _finish(task, _record(task, notes), folder, write_pages)
-            return " ".join(_record(task, notes).reasons) if notes.quality == "failed" else None
+                _finish(task, record := _record(task, notes), folder, write_pages)
+            return " ".join(record.reasons) if record.quality == "failed" else None
         except InputError as error:
             failure = stored = str(error)
         except MemoryError:
@@ -95,9 +93,7 @@ def _attempt(task: Task, folder: Path, write_pages: Pages, failure: str | None) 
             failure = f"{stored}\n{traceback.format_exc(limit=-3)}"
     shutil.rmtree(folder)
     folder.mkdir()
-    notes = Notes()
-    notes.add(without_paths(stored or "", task.files), "failed")
-    _finish(task, _record(task, notes), folder, write_pages)
+    _finish(task, _record(task, _failed(without_paths(stored or "", task.files))), folder, write_pages)
     return failure
 
 
@@ -118,7 +114,6 @@ def _complete(task: Task, patient: Patient, facts: Facts, folder: Path, notes: N
         grid=grid_as_data(patient.grid.axial()),
         midline={"normal": patient.midline.normal.tolist(), "offset_mm": patient.midline.offset_mm},
         side=side,
-        chosen=next((name for name, source in facts["sources"].items() if not source["folder"]), None),
         atlas=atlas,
         followup=followup,
     )
@@ -146,17 +141,18 @@ def _drawn_side(anatomy: Anatomy, found: Side | None, drawn: dict[str, Mask], no
 def _write_atlas(task: Task, patient: Patient, folder: Path, notes: Notes, *, has_scan: bool) -> dict[str, Any]:
     labels = read_image(task.files["atlas"], notes) if "atlas" in task.files else None
     # The ADC has the same scale on every scanner, and no coil shading.
-    head, brain = (
-        patient.diffusion.adc if patient.diffusion and not has_scan else head_of(patient),
-        patient.brain,
-    )
-    fit = fit_atlas(head, brain.resampled_to(head.grid), notes, labels=labels)
-    write_image(fit.white_matter, folder / "white_matter.nii.gz", onto=brain)
-    write_labels(fit.regions.values, fit.regions.grid, folder / "regions.nii.gz", fit.names, onto=brain)
+    head = patient.diffusion.adc if patient.diffusion and not has_scan else head_of(patient)
+    fit = fit_atlas(head, patient.brain.resampled_to(head.grid), notes, labels=labels)
+    write_image(fit.white_matter, folder / "white_matter.nii.gz", onto=patient.brain)
+    write_labels(fit.regions.values, fit.regions.grid, folder / "regions.nii.gz", fit.names, onto=patient.brain)
     return {
         "names": {str(label): name for label, name in fit.names.items()},
         "from_mni": fit.to_patient.matrix.tolist(),
     }
+
+
+def _failed(reason: str) -> Notes:
+    return Notes([Note(reason, "failed")])
 
 
 def _record(task: Task, notes: Notes, **facts: Any) -> PatientFolder:
@@ -180,9 +176,7 @@ def _finish(
 ) -> None:
     write_pages(_stored(task, record, folder), head, methods)
     if not (folder / "summary.json").exists():
-        notes = Notes()
-        notes.add(" ".join(record.reasons), "failed")
-        write_summary(folder, NOTHING_FOUND, {}, notes)
+        write_summary(folder, NOTHING_FOUND, {}, _failed(" ".join(record.reasons)))
     (folder / RECORD).write_text(as_json(replace(record, files=_files(folder))), encoding="utf-8")
 
 

@@ -110,6 +110,20 @@ class Task:
         return replace(self.shared.perfusion, times_only_if_missing="frame_interval" not in cells, **own)
 
     @property
+    def chosen(self) -> str | None:
+        """Whose maps give the regions. None with diffusion images alone."""
+        has = {OWN: "perfusion" in self.row.cells, IMPORTED: bool(self.scales)}
+        if not any(has.values()):
+            return None
+        if not has[chosen := self.shared.maps or (OWN if has[OWN] else IMPORTED)]:
+            lacking = "perfusion scan" if chosen == OWN else "imported maps"
+            raise InputError(
+                f"{named.maps} is {chosen}, but this patient has no {lacking}. "
+                f"Give {named.forget_settings}, and leave the option out."
+            )
+        return chosen
+
+    @property
     def scales(self) -> dict[str, float]:
         """The factor for each of this patient's imported maps."""
         cells, shared = self.row.cells, self.shared.scales

@@ -14,7 +14,7 @@ from ..study.whereabouts import remembered_inputs
 from ..workflows.prepare import prepare_study
 
 
-class Inputs:
+class CohortFiles:
     """``cohort`` is the table; with None, the one that this user prepared the study from."""
 
     def __init__(self, study: Path, cohort: Path | None) -> None:
