@@ -18,9 +18,11 @@ from .vessels import Vessel
 # Healthy brain: the median MTT in s with the SD of its logarithm, and the mean delay behind the artery with its SD.
 _MTT_S, _DELAY_S = (4.3, 0.2), (0.6, 0.6)
 _SHAPES = (1.0, 2.0, 5.0, 40.0)  # of gamma-distributed transit times: from an exponential residue to a box
-# Of healthy tissue's curve in an artery's voxels, and its SD. On MRI the vessel's field drowns most of the tissue.
-_TISSUE_SHARE, _TISSUE_SHARE_SD = {"ct": 0.4, "mr": 0.25}, 0.2
+_TISSUE_SHARE, _TISSUE_SHARE_SD = 0.4, 0.2  # of healthy tissue's curve in an artery's voxels
+# ΔR2* in a vessel is anything from saturated to quadratic in concentration. This is the SD of a square root's bend.
+_BEND = {"ct": 0.0, "mr": 0.7}
 _MISFIT = 0.02  # of a curve's height: no model is better than this
+_ARTERY_MISFIT = {"ct": _MISFIT, "mr": 0.05}
 _ARTERY_DRIFT, _TISSUE_DRIFT = 0.1, 0.05  # of the height, over the scan: motion that was left over
 _SELECTION = 2.0  # choosing bright, early voxels from noise can bend their curve by this many times the shrinkage
 _NOISE_S = 1.2  # samples this close share their noise, after resampling to 1 s
@@ -42,7 +44,7 @@ class FittedAif:
 def fit_aif(artery: Vessel, tissue: Array, times_s: Array, modality: str, notes: Notes) -> FittedAif:
     normal, ramp = shape_of(tissue, times_s), times_s / times_s[-1]
     shared = _correlated(times_s, _NOISE_S)
-    aif, noise = artery.curve - _TISSUE_SHARE[modality] * tissue, roughness(artery.curve)
+    aif, noise = artery.curve - _TISSUE_SHARE * tissue, roughness(artery.curve)
     height = aif.max()
     errors = np.array(
         [
@@ -50,9 +52,10 @@ def fit_aif(artery: Vessel, tissue: Array, times_s: Array, modality: str, notes:
             _ARTERY_DRIFT * height * ramp,
             _TISSUE_SHARE_SD * tissue,
             _SELECTION * artery.shrinkage + 0 * ramp,
+            _BEND[modality] * height * (np.sqrt(np.abs(aif / height) + 0.01) - 0.1) * (1 - aif / height),
         ]
     )
-    doubt = (2 * noise**2 + (_MISFIT * height) ** 2) * shared + errors.T @ errors
+    doubt = (2 * noise**2 + (_ARTERY_MISFIT[modality] * height) ** 2) * shared + errors.T @ errors
     doubt += (_SELECTION * np.max(artery.shrinkage)) ** 2 * _correlated(times_s, normal.width_s / 4)
     smooth = height**2 * _bolus_prior(times_s, normal)
     gain = np.linalg.solve(smooth + doubt, smooth).T
@@ -75,8 +78,9 @@ def fit_aif(artery: Vessel, tissue: Array, times_s: Array, modality: str, notes:
     chance /= chance.sum()
     notes.method(
         "The AIF was then fitted jointly to that curve and to healthy tissue's, taking the passage between them to "
-        f"have an MTT near {_MTT_S[0]:g} s and a delay near {_DELAY_S[0]:g} s. What this left unexplained in the "
-        "tissue was subtracted from all curves as frame-to-frame shading."
+        f"have an MTT near {_MTT_S[0]:g} s and a delay near {_DELAY_S[0]:g} s"
+        + ", and letting the artery's signal be nonlinear in concentration" * (modality == "mr")
+        + ". What this left unexplained in the tissue was subtracted from all curves as frame-to-frame shading."
     )
     return FittedAif(
         curve=aif + chance @ (cross @ solved)[..., 0],

@@ -25,7 +25,7 @@ from .vessels import check_healthy_tmax
 LATE_S, DEAD_FLOW = 6.0, 0.3
 _LIVING_FLOW = 0.6  # of the better hemisphere's median: tissue with less is no reference, even if it is on time
 _HEALTHY_QUANTILE = 0.4  # of Tmax in the reference, which stays clear of a stenosis on one side
-_HEALTHY_S = 3.9  # the most that this may be: a delay of 1 s and an MTT near 6 s
+_HEALTHY_S = 3.7  # the most that this may be: a delay of 1 s and an MTT over 5 s
 _SEED_ML = 0.5  # the least tissue under DEAD_FLOW that is more than noise
 _BLUR_MM = 6.0  # how far pooling can move a core's edge inward
 _AROUND_MM, _SLOPE_MM = 8.0, 2.0  # the level outside an edge is taken this far out, beyond its slope
