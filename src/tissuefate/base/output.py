@@ -6,6 +6,7 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 from pathlib import Path
 
 from .errors import InputError
@@ -112,4 +113,5 @@ def _move(names: list[str], source: Path, target: Path) -> None:
 
 
 def checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+    with path.open("rb") as file:
+        return reduce(lambda total, block: zlib.crc32(block, total), iter(partial(file.read, 2**20), b""), 0)

@@ -207,8 +207,9 @@ def _placed(seeds: Mask, brain: Mask) -> Mask:
     """The seeds on the brain's grid. One drawn on a finer grid mustn't be lost between the voxel centres."""
     index = np.rint(brain.grid.to_index(seeds.points())).astype(int)
     index = index[np.all((index >= 0) & (index < brain.grid.shape), axis=1)]
-    placed = seeds.resampled_to(brain.grid)
+    placed = Mask.empty(brain.grid)
     placed.values[tuple(index.T)] = True
+    placed |= seeds.resampled_to(brain.grid)
     if seeds.count and not (placed & brain).count:
         raise InputError(f"{named.seeds}: no seed lies in the brain. Draw them on the diffusion images.")
     return placed & brain

@@ -102,7 +102,7 @@ class Mask:
         return Mask(self.values | _on(self.grid, other), self.grid)
 
     def __sub__(self, other: Mask) -> Mask:
-        return Mask(self.values & ~_on(self.grid, other), self.grid)
+        return Mask(self.values > _on(self.grid, other), self.grid)
 
     def __invert__(self) -> Mask:
         return Mask(~self.values, self.grid)
@@ -154,7 +154,9 @@ class Mask:
 
     def resampled_to(self, grid: Grid, through: Transform | None = None) -> Mask:
         """The region on another grid, by nearest neighbour. ``through`` leads to that grid's world."""
-        return Mask(resample.nearest(self.values, grid.index_map(self.grid, through), grid.shape, False), grid)
+        index_map = grid.index_map(self.grid, through)
+        values = resample.reordered(self.values, index_map, grid.shape)
+        return Mask(resample.nearest(self.values, index_map, grid.shape, False) if values is None else values, grid)
 
     def onto(self, region: Mask) -> Mask:
         """The part of a region on any grid that lies in this one."""

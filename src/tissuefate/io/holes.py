@@ -49,6 +49,7 @@ def slice_names(which: Bools) -> str:
 def without_holes(where: Path, frames: Iterator[Array], missing: Bools, times_s: Array) -> Iterator[Array]:
     """The frames, filled in. One with a hole waits for the next whole one, and ``missing`` may grow meanwhile."""
     waiting: list[Array] = []
+    has_given = False
     for number, frame in enumerate(frames):
         waiting.append(frame)
         if missing[number].any() and number + 1 < len(missing):
@@ -58,10 +59,10 @@ def without_holes(where: Path, frames: Iterator[Array], missing: Bools, times_s:
             note_holes(where, missing, times_s, Notes())
             _fill(filled := np.array(waiting), missing[rows], times_s[rows])
             waiting = list(filled)
-        # The last is kept back, since the next hole may need it.
-        yield from waiting[:-1]
-        del waiting[:-1]
-    yield from waiting
+        # The last stays for the next hole's sake, and isn't given a second time.
+        ready, waiting = waiting[has_given:], waiting[-1:]
+        has_given = True
+        yield from ready
 
 
 def _fill(values: Array, missing: Bools, times_s: Array) -> None:

@@ -68,7 +68,7 @@ def _labels(stored: Stored, selector: str | None) -> Bools:
         raise InputError(f"{path}: this holds {stored.frames} volumes, and a mask is one. Save the one that you mean.")
     (volume,) = stored.volumes()
     # A mask on a thin-slice CT can have 60 million voxels, nearly all of them zero.
-    inside = (volume != 0) & np.isfinite(volume)
+    inside = volume != 0 if volume.dtype.kind != "f" else (volume != 0) & np.isfinite(volume)
     values = _without_scaling_error(volume[inside])
     labels = np.unique(values[values != 0])
     whole = np.array_equal(labels, np.rint(labels))
@@ -109,8 +109,7 @@ def _aligned(mask: Mask, grid: Grid | None, name: str, notes: Notes, *, is_place
         return mask
     if grid.axial().matches(mask.grid.axial()):
         return mask.resampled_to(grid)
-    covered = ~Mask.empty(grid)
-    inside = (mask & covered.resampled_to(mask.grid)).volume_ml
+    inside = (mask & Mask.full(grid).resampled_to(mask.grid)).volume_ml
     overlaps = inside > 0 if mask.count else (~mask).resampled_to(grid).count > 0
     if not overlaps:
         raise InputError(

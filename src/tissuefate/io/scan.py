@@ -81,7 +81,14 @@ class Scan:
         return max(float(self.series.values.max()), -float(self.series.values.min())) * (2 if self.unaveraged else 1)
 
     def at_times(self, times_s: Array) -> "Scan":
-        """With other times (frame, slice) for the file's own slices."""
+        """The scan with other times.
+
+        Args:
+            times_s: Those of the file's own slices, as (frame, slice).
+
+        Returns:
+            A new scan.
+        """
         frames, step = replace(self.full_size, times_s=times_s), self.series.grid.spacing_mm[0]
         series = replace(self.series, times_s=frames.binned_times(round(step / frames.grid.spacing_mm[0])))
         return replace(self, series=series, unaveraged=self.unaveraged and frames)

@@ -159,7 +159,7 @@ def _attempt(views: list[View], from_moving: bool, turns: Array, model: Model) -
         spread_mm=spread_mm(fit.match, fit.pose),
         overlap=(slab.brain & fit.shades.measured()).count / slab.brain.count,
         coverage=float(coverage),
-        **found._asdict(),
+        **found,
     )
 
 

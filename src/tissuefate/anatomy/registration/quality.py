@@ -18,24 +18,16 @@ _RIM_MM = 4.0
 _FEWEST_VOXELS = 500
 
 
-class Agreement(NamedTuple):
-    """The measures of these names in ``Registration``."""
-
-    score: float
-    mirrored_score: float
-    mirror_z: float
-    symmetry: float
-
-
-def agreement(slab: Image, head: Image, mirrored: Image, brain: Mask) -> Agreement:
+def agreement(slab: Image, head: Image, mirrored: Image, brain: Mask) -> dict[str, float]:
     """Compare a slab with the head and with the head's mirror image, each fitted to it and put on its grid.
 
     How well two scans of one person agree depends on their contrasts, so no fixed score tells them from strangers.
     But the mirror image is a stranger with the same contrast, noise and size, and only the true head can beat it.
+    The measures are those of the same names in ``Registration``.
     """
     inside = brain.eroded(_RIM_MM, in_plane=True) & slab.measured() & head.measured() & mirrored.measured()
     if inside.count < _FEWEST_VOXELS:
-        return Agreement(0.0, 0.0, 0.0, 0.0)
+        return dict.fromkeys(("score", "mirrored_score", "mirror_z", "symmetry"), 0.0)
     corners = (np.argwhere(inside.values) * inside.grid.spacing_mm // _BLOCK_MM).astype(int)
     block = np.unique(np.ravel_multi_index(tuple(corners.T), corners.max(axis=0) + 1), return_inverse=True)[1]
     sizes = np.bincount(block)
@@ -53,9 +45,8 @@ def agreement(slab: Image, head: Image, mirrored: Image, brain: Mask) -> Agreeme
     ours, theirs, reflected = thread_map(texture, [slab, head, mirrored])
     gain = np.bincount(block, (ours.edges * (theirs.edges - reflected.edges).conj()).real)
     error = np.linalg.norm(gain - sizes * gain.sum() / sizes.sum())
-    return Agreement(
-        ours.score(theirs), ours.score(reflected), float(gain.sum() / (error + 1e-6)), theirs.score(reflected)
-    )
+    scores = {"score": ours.score(theirs), "mirrored_score": ours.score(reflected), "symmetry": theirs.score(reflected)}
+    return scores | {"mirror_z": float(gain.sum() / (error + 1e-6))}
 
 
 class _Texture(NamedTuple):

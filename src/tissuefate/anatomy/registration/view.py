@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from ...base.arrays import Array
 from ...image import Grid, Image, Mask, morphology
+from ...image.regional import regional_mean
 from ..ct_brain import ct_brain
 from ..mr_brain import rough_mr_brain
 
@@ -117,20 +118,7 @@ def _mr_shades(image: Image, brain: Mask) -> Array:
         return np.zeros(image.grid.shape)
     # Clipped, so that ventricles and an infarct don't pass for bias.
     logs = np.log(np.clip(image.values / np.median(image.values_in(tissue)), 0.5, 2))
-    factors = image.grid.factors_for(8.0, 8.0)
-    coarse = image.grid.binned(factors)
-    total, weight = (
-        ndimage.gaussian_filter(
-            Image(values, image.grid).binned(factors).values, _BIAS_MM / coarse.spacing_mm, mode="constant"
-        )
-        for values in (np.where(tissue.values, logs, 0), tissue.values)
-    )
-    bias = total / (weight + 1e-3)
-    for axis, (size, factor) in enumerate(zip(image.grid.shape, factors, strict=True)):
-        places = (np.arange(size) + 0.5) / factor - 0.5
-        weights = np.array([np.interp(places, np.arange(len(row)), row) for row in np.eye(coarse.shape[axis])])
-        bias = np.moveaxis(np.tensordot(bias, weights.astype(np.float32), (axis, 0)), -1, axis)
-    signal = image.values / np.exp(bias)
+    signal = image.values / np.exp(regional_mean(Image(logs, image.grid), tissue, _BIAS_MM, prior=(0, 1e-3)).values)
     return np.interp(signal / np.percentile(signal[tissue.values], 90), (0, 1, 3), (0, 0.75, 1))
 
 

@@ -1,7 +1,7 @@
 """Which of a header's several clocks tells when each image was taken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +12,6 @@ from .frames import Clocks, Frame
 CONTENT_TIME = "ContentTime"
 # A slice keeps its place within each volume far better than this.
 _SAME_DELAY_S = 0.05
-
-
-@dataclass(frozen=True)
-class Clock:
-    """For each slice, the times of its frames in their given order."""
-
-    name: str
-    times_s: list[Array]
 
 
 def with_first_volume_retimed(slices: list[list[Frame]], slots: list[Array]) -> list[list[Frame]] | None:
@@ -44,8 +36,8 @@ def with_first_volume_retimed(slices: list[list[Frame]], slots: list[Array]) -> 
     return ordered
 
 
-def find_clock(slices: list[list[Frame]]) -> Clock | None:
-    """The most trusted clock that gives every slice distinct, believable times."""
+def find_clock(slices: list[list[Frame]]) -> tuple[str, list[Array]] | tuple[None, None]:
+    """The most trusted clock that gives every slice distinct, believable times: its name, and each slice's times."""
     cuts = np.cumsum([len(frames) for frames in slices])[:-1]
     frames = [frame for frames in slices for frame in frames]
     delays = np.array([frame.delay_s for frame in frames])
@@ -55,7 +47,7 @@ def find_clock(slices: list[list[Frame]]) -> Clock | None:
         if all(is_believable(np.sort(part)) for part in np.split(times, cuts))
     ]
     if not valid:
-        return None
+        return None, None
     name, times = valid[0]
     if not (times % 1).any():
         # A clock of whole seconds gives way to a finer one that agrees with it.
@@ -65,7 +57,7 @@ def find_clock(slices: list[list[Frame]]) -> Clock | None:
         # So does a clock that stamps whole volumes, to one that keeps the same pace but tells the slices apart.
         by_slice = (c for c in valid if c[0] != CONTENT_TIME and _keeps_pace(c[1], times, cuts))
         name, times = next((c for c in by_slice if not _is_one_per_frame(c[1], cuts)), (name, times))
-    return Clock(name, np.split(times + delays, cuts))
+    return name, np.split(times + delays, cuts)
 
 
 def _is_one_per_frame(times: Array, cuts: Array) -> bool:

@@ -2,12 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydicom.encaps import encapsulate, generate_frames
+from pydicom.encaps import encapsulate
 from pydicom.pixels.decoders.base import get_decoder
 
 from ...base.arrays import Array
@@ -37,12 +36,6 @@ class PixelLayout(NamedTuple):
 
 
 Job = tuple[PixelLayout, bytes]
-
-
-def compressed_frames(file: IO[bytes], layout: PixelLayout) -> Iterator[bytes]:
-    """Each frame's bytes from a file at the start of its pixels, ending early if it is damaged."""
-    with suppress(Exception):
-        yield from generate_frames(file, number_of_frames=layout.frames)
 
 
 class Decoders:

@@ -291,8 +291,9 @@ def _tiles(frame: Frame, data: Elements) -> Iterator[Frame]:
     if mosaic is None:
         yield replace(frame, kind=frame.kind._replace(role=BARE_MOSAIC))
         return
-    for number, (position, delay_s) in enumerate(zip(mosaic.positions.tolist(), mosaic.delays_s.tolist(), strict=True)):
-        yield _tile(frame, number, mosaic.shape, position=tuple(position), delay_s=delay_s)
+    shape, positions, delays_s = mosaic
+    for number, (position, delay_s) in enumerate(zip(positions.tolist(), delays_s.tolist(), strict=True)):
+        yield _tile(frame, number, shape, position=tuple(position), delay_s=delay_s)
 
 
 def _tiles_with_headers(source: Source, data: Elements, tiles: list[Elements], is_whole: bool) -> Iterator[Frame]:

@@ -9,13 +9,14 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
+from pydicom.encaps import generate_frames
 
 from ...base.arrays import Array, Bools
 from ...base.errors import InputError
 from ...base.notes import Notes
 from ...base.parallel import blocks, cores, thread_map
 from ..values import AIR_HU, HIGHEST_HU, PADDING_NOTE
-from .decode import Decoders, Job, compressed_frames
+from .decode import Decoders, Job
 from .elements import open_pixels
 from .frames import Frame, Source
 from .members import UNREADABLE
@@ -102,9 +103,12 @@ def _plain_frames(source: Source, indices: list[int]) -> Iterator[tuple[int, Arr
 
 
 def _compressed_frames(source: Source) -> Iterator[tuple[int, Job]]:
-    with suppress(*UNREADABLE), source.member.open() as file:
+    # A damaged file ends early, whatever pydicom raises.
+    with suppress(Exception), source.member.open() as file:
         file.seek(source.pixel_offset)
-        yield from enumerate((source.layout, data) for data in compressed_frames(file, source.layout))
+        yield from enumerate(
+            (source.layout, data) for data in generate_frames(file, number_of_frames=source.layout.frames)
+        )
 
 
 def _convert(stored: Array, frame: Frame, target: Array) -> bool:

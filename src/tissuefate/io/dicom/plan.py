@@ -97,26 +97,26 @@ def _timed(
     repetition_s = stack.frames[0].source.echo_planar_step_s
     if repetition_s and (numbered := slots_by_number(slices)):
         slices = with_first_volume_retimed(slices, numbered) or slices
-    clock = find_clock(slices)
-    numbered = slots_by_number(slices) if clock is None or clock.name == CONTENT_TIME else None
+    clock, readings_s = find_clock(slices)
+    numbered = slots_by_number(slices) if clock in (None, CONTENT_TIME) else None
     # ContentTime is often when an image was reconstructed, so an MRI's repetition time is the better guide.
-    if clock is not None and not (repetition_s and numbered):
-        if max(map(np.min, clock.times_s)) > min(map(np.max, clock.times_s)):
+    if clock and readings_s and not (repetition_s and numbered):
+        if max(map(np.min, readings_s)) > min(map(np.max, readings_s)):
             raise InputError(f"{where}: the slabs were scanned one after the other. Export each into its own folder.")
-        slots, times_s = slots_by_time(clock.times_s)
+        slots, times_s = slots_by_time(readings_s)
         cells = _cells(slices, slots, len(times_s))
         taken = ~is_missing(cells).all(axis=1)
         if given.frame_times_s is not None and len(given.frame_times_s) == taken.sum() and not given.only_if_missing:
             cells, times_s = cells[taken], times_s[taken]
-        is_doubtful = clock.name == CONTENT_TIME
-        stated = None if is_doubtful else Timing(times_s.min(axis=1), clock.name)
+        is_doubtful = clock == CONTENT_TIME
+        stated = None if is_doubtful else Timing(times_s.min(axis=1), clock)
         chosen = given.choose(where, len(cells), stated, notes)
         if chosen is not None and chosen is not stated:
             offsets_s = (times_s - times_s.min(axis=1, keepdims=True)) * (not is_doubtful)
             return cells, with_slice_offsets(chosen.starts_s, offsets_s, notes), chosen.source
         if is_doubtful:
             notes.add("The only times are ContentTime, which may be when images were reconstructed.", "review")
-        return cells, without_rounding(times_s, notes), clock.name
+        return cells, without_rounding(times_s, notes), clock
 
     if numbered is None:
         raise InputError(

@@ -63,16 +63,8 @@ class DicomExport:
                 continue
             quantity, unit = Code(code, "DCM", meaning), Code(ucum, "UCUM", ucum.replace(".", " "))
             values = maps[name].values
-            mapping = hd.pm.RealWorldValueMapping(
-                name.upper(),
-                quantity.meaning,
-                unit,
-                (float(np.nanmin(values)), float(np.nanmax(values))),
-                1,
-                0,
-                None,
-                quantity,
-            )
+            span = float(np.nanmin(values)), float(np.nanmax(values))
+            mapping = hd.pm.RealWorldValueMapping(name.upper(), quantity.meaning, unit, span, 1, 0, None, quantity)
             parametric = hd.pm.ParametricMap(
                 self._references,
                 self._volume(values, maps[name].grid),

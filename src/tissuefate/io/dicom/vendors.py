@@ -5,7 +5,6 @@ import re
 import struct
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -140,22 +139,15 @@ def slice_delays_s(data: Elements) -> Array | None:
     return None
 
 
-@dataclass(frozen=True)
-class Mosaic:
-    """Slices of ``shape``, tiled in rows: where each begins in LPS, and its delay within the volume."""
-
-    shape: tuple[int, int]
-    positions: Array
-    delays_s: Array
-
-
 def tile_headers(data: Elements) -> list[Elements]:
     """The position and time of each slice that United Imaging tiled into one picture."""
     return data.items_of(_UIH.tag(data, 0x51))
 
 
-def mosaic(data: Elements, shape: tuple[int, int], orientation: tuple[float, ...]) -> Mosaic | None:
-    """Siemens' tiles. None if the tags that lay them out are gone."""
+def mosaic(
+    data: Elements, shape: tuple[int, int], orientation: tuple[float, ...]
+) -> tuple[tuple[int, int], Array, Array] | None:
+    """The shape of Siemens' tiles, their positions and their delays. None if the tags that lay them out are gone."""
     count = data.binary(_SIEMENS.tag(data, 0x0A), "H")
     count = int(count or next(iter(_csa(data, b"NumberOfImagesInMosaic")), 0))
     step_mm = data.number(tags.SpacingBetweenSlices) or data.number(tags.SliceThickness)
@@ -170,11 +162,8 @@ def mosaic(data: Elements, shape: tuple[int, int], orientation: tuple[float, ...
     if len(stated := _csa(data, b"SliceNormalVector")) == 3 and normal @ stated < 0:
         normal = -normal
     delays_ms = data.binaries(_SIEMENS.tag(data, 0x29), "d") or _csa(data, b"MosaicRefAcqTimes")
-    return Mosaic(
-        (shape[0] // across, shape[1] // across),
-        first + np.arange(count)[:, None] * abs(step_mm) * normal,
-        np.array(delays_ms) / 1000 if len(delays_ms) == count else np.zeros(count),
-    )
+    delays_s = np.array(delays_ms) / 1000 if len(delays_ms) == count else np.zeros(count)
+    return (shape[0] // across, shape[1] // across), first + np.arange(count)[:, None] * abs(step_mm) * normal, delays_s
 
 
 def _csa(data: Elements, name: bytes) -> tuple[float, ...]:
