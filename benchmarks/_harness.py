@@ -14,6 +14,7 @@ from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.scanner import Movement, Protocol
 
 SEED = int(os.environ.get("SEED") or 10_000 + secrets.randbelow(10**6))
+RELEASE = "7dbe462"
 PROGRAM = Path(sys.executable).with_name("tissuefate")
 _PLAIN_READ = """
 import pathlib, sys, time, pydicom
@@ -37,6 +38,21 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 # Status 3 is a finished cohort in which someone failed quality control.
 sys.exit(0 if run.returncode in (0, 3) else run.stderr)
 """
+
+
+def release_source(folder):
+    """The source of release 0.2.0, the baseline of several targets, from the repository's history."""
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return Path(folder, "src")
+
+
+def verdicts(checks):
+    """Print each (name, value, lowest, highest), and give the exit status."""
+    for name, value, low, high in checks:
+        target = f"at least {low}" if low else f"at most {high}"
+        print(f"{name:60}{value:10.3g}   target {target}{'' if low <= value <= high else ': MISSED'}")
+    return not all(low <= value <= high for _, value, low, high in checks)
 
 
 def stroke_patient(matrix=512, slices=16, slice_mm=5.0):

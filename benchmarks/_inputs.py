@@ -1,10 +1,12 @@
 """Simulated inputs of each size, made on first use. ``large`` is ten times ``usual``."""
 
+import shutil
 from functools import cached_property
+from pathlib import Path
 
 from _harness import SEED, stroke_patient
 
-from tissuefate import CohortPlan, TrainingSettings, prepare_study, simulate_cohort, train_encoder, train_model
+from tissuefate import CohortPlan, Study, TrainingSettings, prepare_study, simulate_cohort, train_encoder, train_model
 from tissuefate.image import Grid
 from tissuefate.io.dicom.write import write_dicom
 from tissuefate.io.images import write_image
@@ -33,6 +35,7 @@ class Patient:
         followup = simulate_followup(patient.head, truth.core, "dwi", SEED)
         images = dict(zip(("b0", "b1000"), simulate_dwi(patient.head, grid, truth.core), strict=True))
         images |= {"baseline": scan.series.frame(0), "followup": followup.image, "infarct": followup.infarct}
+        images["seeds"] = followup.infarct.eroded(3.0, in_plane=True)
         for name, image in (images | {"core": truth.core, "hypoperfused": truth.hypoperfused}).items():
             setattr(self, name, folder / f"{name}.nii.gz")
             write_image(image, getattr(self, name))
@@ -69,6 +72,15 @@ class Cohort:
     @cached_property
     def study(self):
         return prepare_study(self.table, self.folder / "study").study.folder
+
+    @cached_property
+    def copy(self):
+        """Of the study, for commands that change it."""
+        return Path(shutil.copytree(self.study, self.folder / "copy"))
+
+    @property
+    def first(self):
+        return Study.open(self.study).patients[0].id
 
     @cached_property
     def model(self):

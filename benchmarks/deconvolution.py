@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import dcmri
 import numpy as np
-from _harness import SEED, best_of
+from _harness import SEED, best_of, verdicts
 from tissue_curves import BoxModel, artery, stroke_curves
 
 from tissuefate.perfusion import deconvolve
@@ -57,10 +57,7 @@ def main():
         ("scipy.optimize / nlr", seconds["scipy.optimize, extrapolated"] / seconds["nlr"], 1000, np.inf),
         ("residual, nlr / scipy.optimize", squares / sum(model.squares(c, *model.fit(c)) for c in some), 0, 1),
     ]
-    for name, ratio, low, high in checks:
-        target = f"at least {low}" if low else f"at most {high}"
-        print(f"{name:30}{ratio:10.4g}   target {target}{'' if low <= ratio <= high else ': MISSED'}")
-    return not all(low <= ratio <= high for _, ratio, low, high in checks)
+    return verdicts(checks)
 
 
 if __name__ == "__main__":

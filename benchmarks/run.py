@@ -14,13 +14,17 @@ from _harness import SEED
 from tissuefate.base.parallel import cores
 
 PARTS = (
+    "default",
     "commands",
+    "servers",
+    "large",
     "reading",
     "deconvolution",
     "registration",
     "cohorts",
     "tables",
     "outcome",
+    "winder",
     "evolution",
     "encoders",
 )
