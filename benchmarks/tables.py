@@ -6,13 +6,14 @@ Usage: python benchmarks/tables.py [patients]. The study is copies of one prepar
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from _harness import PROGRAM, plain_read_s, run_process, stroke_patient
 
-from tissuefate import prepare_study
+from tissuefate import Study, prepare_study
 from tissuefate.base.output import MANIFEST, checksum
 from tissuefate.io.images import write_image, write_series
 from tissuefate.io.tables import write_table
@@ -44,25 +45,41 @@ def study_of(root, count):
         rewrite(folder / MANIFEST, manifest)
     entries = [roster["patients"][0] | {"id": name, "person": name} for name in names]
     (study / "study.json").write_text(json.dumps(roster | {"patients": entries}))
+    # The copies' checksums are then on file, as those of a prepared patient are.
+    Study.open(study)
     return study, names
+
+
+def seconds(study, *words):
+    output = study.with_name("-".join(words[:2]))
+    return run_process(PROGRAM, *words, study, "-o", output, "--include-review", repeats=1)[0]
+
+
+def table_is_quick(study, names, images, *options):
+    read_s = plain_read_s(*(study / "patients" / name / f"{image}.nii.gz" for name in names for image in images))[1]
+    table_s = seconds(study, "table", *options)
+    print(f"table {' '.join(options)}: {table_s:.1f} s, {table_s / read_s:.1f} plain reads (target 3)")
+    return table_s <= 3 * read_s
+
+
+def search_is_quick(study):
+    """Holding out 150 patients one by one takes very long, so `evaluate` is stopped once it is known to be slower."""
+    search_s = seconds(study, "compare", "thresholds")
+    evaluate = [PROGRAM, "evaluate", study, "-o", study.with_name("evaluate"), "--include-review"]
+    try:
+        subprocess.run(evaluate, capture_output=True, check=True, timeout=search_s)
+    except subprocess.TimeoutExpired:
+        print(f"compare thresholds: {search_s:.1f} s, and evaluate takes longer")
+        return True
+    print(f"compare thresholds: {search_s:.1f} s, which is longer than evaluate")
+    return False
 
 
 def main(root, count):
     study, names = study_of(root, count)
-
-    def seconds(*words, repeats=1):
-        output = root / "-".join(words[:2])
-        return run_process(PROGRAM, *words, study, "-o", output, "--include-review", repeats=repeats)[0]
-
-    met = []
-    for options, images in (((), USED), (("--measure", "rcbf<20% and tmax>6"), USED + MEASURED)):
-        read_s = plain_read_s(*(study / "patients" / name / f"{image}.nii.gz" for name in names for image in images))[1]
-        table_s = seconds("table", *options, repeats=2)
-        print(f"table {' '.join(options)}: {table_s:.1f} s, {table_s / read_s:.1f} plain reads (target 3)")
-        met.append(table_s <= 3 * read_s)
-    search_s, evaluate_s = seconds("compare", "thresholds"), seconds("evaluate")
-    print(f"compare thresholds: {search_s:.1f} s, {search_s / evaluate_s:.2f} times evaluate (target 1)")
-    return all(met) and search_s <= evaluate_s
+    plain = table_is_quick(study, names, USED)
+    measured = table_is_quick(study, names, USED + MEASURED, "--measure", "rcbf<20% and tmax>6")
+    return search_is_quick(study) and plain and measured
 
 
 if __name__ == "__main__":

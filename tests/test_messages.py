@@ -122,7 +122,9 @@ def texts_within_reach(module, name, seen):
 
 def texts_of(name):
     """From the command, and from the functions behind its shared options."""
-    command, seen = inspect.unwrap(COMMANDS[name].callback), set()
+    command = inspect.unwrap(COMMANDS[name].callback)
+    # A study's patients are only read back, so nothing that made them has anything more to say.
+    seen = {(tissuefate.Patient.__module__, "Patient")} if "--include-review" in options_of(name) else set()
     for function in filter(inspect.isfunction, [command, *(a.__metadata__[0] for a in shared_types(command))]):
         yield from texts_within_reach(function.__module__, function.__name__, seen)
 

@@ -25,6 +25,7 @@ from tissuefate.experiments.table_one import table_one
 from tissuefate.image import Image, Transform
 from tissuefate.io.labels import read_label_names
 from tissuefate.outcome.case import core_for
+from tissuefate.report.thresholds import terminal_lines
 from tissuefate.stats.thresholds import Search, tally
 from tissuefate.study.cohort import read_cohort
 from tissuefate.study.decisions import log_decision
@@ -200,7 +201,7 @@ def test_planted_thresholds_are_recovered_and_beat_the_conventional_ones(searche
 
 
 def test_the_printed_option_applies_the_threshold_to_a_cohort_until_it_is_dropped(planted, searched, cli, tmp_path):
-    _, option, condition = searched.tables["options"].set_index("group", drop=False).loc["OCC"]
+    option, condition = re.search(r'Group OCC, if .*: (\S+) "(.*)"', "\n".join(terminal_lines(searched))).groups()
     rows, origins = [], []
     for options in ([option, condition], [], [option, ""]):
         with quickly():
