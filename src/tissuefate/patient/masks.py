@@ -1,6 +1,9 @@
 """The groups of masks and images that a patient gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import sub
 
 from ..image import Image, Mask
 
@@ -14,8 +17,14 @@ class Masks:
 
     core: Mask | None
     penumbra: Mask | None
-    healthy: Mask | None
+    _reference: Callable[[], Mask | None]
     drawn: tuple[str, ...]
+
+    @cached_property
+    def healthy(self) -> Mask | None:
+        """It takes more reading than the others, so that waits until it is asked for."""
+        healthy = self._reference()
+        return healthy and reduce(sub, filter(None, (self.core, self.penumbra)), healthy)
 
     @property
     def hypoperfused(self) -> Mask | None:

@@ -256,16 +256,20 @@ class PatientParts:
         Returns:
             ``core``, ``penumbra``, ``hypoperfused`` and ``healthy``, each None if neither drawn nor computed.
         """
-        given = {name: self.mask(f"drawn/{name}") for name in DRAWN if drawn and self.has(f"drawn/{name}")}
-        found = {name: self.mask(name) for name in ("core", "hypoperfused") if self.has(name)}
-        core, penumbra = given.get("core", found.get("core")), given.get("penumbra", found.get("hypoperfused"))
-        penumbra = penumbra - core if penumbra and core else penumbra
-        if (healthy := given.get("healthy")) is None and (self.affected_side or "hypoperfused" in found):
+        given = tuple(name for name in DRAWN if drawn and self.has(f"drawn/{name}"))
+
+        def region(name: str, computed: str) -> Mask | None:
+            file = f"drawn/{name}" if name in given else computed
+            return self.mask(file) if self.has(file) else None
+
+        def reference() -> Mask | None:
+            if "healthy" in given or not (self.affected_side or self.has("hypoperfused")):
+                return region("healthy", "")
             anatomy = self.anatomy()
-            healthy = anatomy.parenchyma & anatomy.opposite(self.affected_side)
-        for lesion in (core, penumbra):
-            healthy = healthy - lesion if healthy and lesion else healthy
-        return Masks(core, penumbra, healthy, tuple(given))
+            return anatomy.parenchyma & anatomy.opposite(self.affected_side)
+
+        core, whole = region("core", "core"), region("penumbra", "hypoperfused")
+        return Masks(core, whole - core if whole and core else whole, reference, given)
 
     def infarct(self) -> Infarct:
         """The final infarct.

@@ -234,9 +234,11 @@ class Repairs:
             scene = Scene.of(patient, shown_parts(patient) | vessels | followup)
             # The next click must count the same voxels as this one.
             scene = scene if is_brain else replace(scene, shown=screen.scene.shown)
+        # A drawn mask doesn't change with a repair, so the computed volumes are what is compared.
+        now = patient.summary | {"side": patient.affected_side}
         return {
             "volume": scene and scene.for_viewer(),
-            "facts": part("facts", "", "", patient.summary, patient.notes.reasons, screen.result),
+            "facts": part("facts", "", "", now, patient.notes.reasons, screen.stored.summary),
             "charts": charts(scanned.curves, scanned.summary) if scanned else "",
         }
 
