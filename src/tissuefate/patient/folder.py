@@ -19,7 +19,7 @@ from ..base.sharing import replacing
 from ..image import Grid, Image, Mask
 from ..image.quantities import MAP_NAMES
 from ..io.files import open_file
-from ..io.images import read_image
+from ..io.images import read_image, read_mask
 from ..lesion.rules import CONVENTIONAL, DEFAULT
 from .entry import Entry
 from .integrity import RECORD, UNREADABLE, checksums, digest
@@ -120,9 +120,10 @@ class PatientFolder:
 
     def read(self, name: str) -> Any:
         """One file as it is stored: a ``Mask`` or an ``Image``."""
-        image, stem = read_image(self.path / f"{name}.nii.gz", Notes()), name.rpartition("/")[2]
+        path, stem = self.path / f"{name}.nii.gz", name.rpartition("/")[2]
         if stem in _MASKS or stem.startswith(("infarct_", "given_")):
-            return image.above(0)
+            return read_mask(path, None, Notes())
+        image = read_image(path, Notes())
         # Labels are stored as integers, which have no NaN.
         return image.within(image.above(0)) if name == "regions" else image
 

@@ -76,8 +76,12 @@ def _attempt(task: Task, folder: Path, write_pages: Pages, failure: str | None) 
             if task.shared.dicom and not (folder / "dicom").exists():
                 notes.add("No DICOM was written: that needs a perfusion scan in DICOM, whose study the results join.")
             if patient and notes.quality != "failed":
-                record = _complete(task, patient, facts, folder, notes)
-                _finish(task, record, folder, write_pages, head_of(patient), " ".join(notes.methods))
+                record, head = _complete(task, patient, facts, folder, notes), head_of(patient)
+                # From here on the folder is read back, and a thin scan's masks need the memory.
+                del patient
+                _finish(
+                    task, record := _measured(task, record, folder), folder, write_pages, head, " ".join(notes.methods)
+                )
             else:
                 _finish(task, record := _record(task, notes), folder, write_pages)
             return " ".join(record.reasons) if record.quality == "failed" else None
@@ -105,7 +109,7 @@ def _complete(task: Task, patient: Patient, facts: Facts, folder: Path, notes: N
         side = _drawn_side(patient.axial_anatomy, side, drawn, notes)
     followup = write_followup(task, patient, side, folder / "followup", notes)
     atlas = _write_atlas(task, patient, folder, notes, has_scan="series" in facts)
-    record = _record(
+    return _record(
         task,
         notes,
         **facts,
@@ -117,8 +121,11 @@ def _complete(task: Task, patient: Patient, facts: Facts, folder: Path, notes: N
         atlas=atlas,
         followup=followup,
     )
-    # Measuring what was stored, as later commands will read it, keeps the table and their results in step.
-    volumes = _stored(task, record, folder).masks().volumes | {"infarct_ml": (followup or {}).get("inside_ml")}
+
+
+def _measured(task: Task, record: PatientFolder, folder: Path) -> PatientFolder:
+    """Measuring what was stored, as later commands will read it, keeps the table and their results in step."""
+    volumes = _stored(task, record, folder).masks().volumes | {"infarct_ml": (record.followup or {}).get("inside_ml")}
     return record if record.quality == "failed" else replace(record, volumes=volumes)
 
 
