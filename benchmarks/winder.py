@@ -33,13 +33,15 @@ def settings(folder, normalisation):
     """Each setting's name, examples, recipe and columns, in either version. Its kernels have been compiled."""
     from tissuefate.base.notes import Notes
     from tissuefate.outcome import cohort
+    from tissuefate.outcome.features import WINDER
     from tissuefate.outcome.recipes import choose_recipe
     from tissuefate.outcome.training import fit_group
     from tissuefate.study import Study
 
     study = Study.open(Path(folder, "study"))
     for name, sampling in product(("glm", "knn", "forest"), ("balanced", "all")):
-        recipe = choose_recipe(name, normalisation=normalisation, sampling=sampling)
+        # Features that are asked for by name are kept, however small the simulated treatment groups are.
+        recipe = choose_recipe(name, features=WINDER, normalisation=normalisation, sampling=sampling)
         group = (getattr(cohort, "TrainingSet", None) or cohort.Cohort).of(study, recipe, Notes())
         examples = group.examples(group.study.patients)
         if sampling == "balanced":

@@ -133,6 +133,21 @@ def test_pooling_block_by_block_equals_numpys(how):
     assert np.isnan(found[2]).all()
 
 
+def test_features_are_cached_for_the_same_settings_and_pixels_alone():
+    def cached(name, compute):
+        return kept.get(name) or kept.setdefault(name, compute())
+
+    kept, scan = {}, replace(scan_of(np.random.default_rng(4).normal(40, 9, (4, *GRID.shape))), cached=cached)
+    family, tile = Texture(EvolutionSettings()), Footprint(0, np.arange(9), "tile")
+    others = [tile._replace(slice=1), tile._replace(pixels=tile.pixels + 1), tile._replace(kind="region")]
+    assert family.describe(scan, [tile]) is Texture(EvolutionSettings()).describe(scan, [tile])
+    for other in (Texture(EvolutionSettings(bin_width=4)), Baseline(EvolutionSettings())):
+        other.describe(scan, [tile])
+    for other in others:
+        family.describe(scan, [other])
+    assert len(kept) == 6
+
+
 def test_mr_features_do_not_depend_on_the_scanners_gain():
     frames = np.random.default_rng(3).normal(400, 30, (6, *GRID.shape)).round()
     footprints, family = [Footprint(0, np.arange(200), "region")], Baseline(EvolutionSettings(pooling="mean"))

@@ -102,11 +102,11 @@ def test_walking_the_arrays_equals_lightgbm(monkeypatch):
 def test_scikit_learns_conventions(classifier):
     values, labels = drawn(2000)
     assert clone(classifier).fit(values, labels).score(values, labels) > 0.55
-    with pytest.raises(ValueError, match="finite"):
+    with pytest.raises(ValueError, match="NaN"):
         classifier.fit(values * np.nan, labels)
     with pytest.raises(ValueError, match="some of each"):
         classifier.fit(values, labels * 0)
-    with pytest.raises(ValueError, match="columns"):
+    with pytest.raises(ValueError, match="2 features"):
         classifier.fit(values, labels).predict(values[:, :2])
 
 

@@ -34,8 +34,8 @@ def test_a_study_of_format_1_opens_whole(released):
 
 
 def test_a_study_of_format_1_can_be_analysed(released, tmp_path):
-    (patient,) = analyse_evolution(released, tmp_path / "out").findings.patients
-    assert sum(ml for (_, fate), ml in patient.flows_ml.items() if fate == "infarcted") == pytest.approx(17.8, abs=0.5)
+    regions = analyse_evolution(released, tmp_path / "out").tables["regions"].set_index("region")
+    assert regions["untrimmed_ml"].filter(like="infarcted").sum() == pytest.approx(17.8, abs=0.5)
 
 
 def test_a_study_hands_out_the_same_patient_as_one_scan_gives(released, tmp_path):

@@ -43,7 +43,7 @@ class Model:
     recipe: Recipe
     inputs: Inputs
     groups: dict[str, GroupModel]
-    spacing_mm: tuple[Span, ...]
+    spacing_mm: tuple[Span, Span, Span]
     ranges: dict[str, dict[str, Span]]
     scans: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
@@ -125,8 +125,9 @@ def scan_mark(fingerprint: str | None) -> str:
     return f"{seed_for(fingerprint or '', 0):016x}"
 
 
-def spacing_spans(spacings_mm: Sequence[Array]) -> tuple[Span, ...]:
-    return tuple(map(_span, np.transpose(spacings_mm)))
+def spacing_spans(spacings_mm: Sequence[Array]) -> tuple[Span, Span, Span]:
+    slices, rows, columns = map(_span, np.transpose(spacings_mm))
+    return slices, rows, columns
 
 
 def column_ranges(examples: Sequence[Example], columns: Sequence[str]) -> dict[str, Span]:

@@ -161,7 +161,7 @@ class Inputs:
         wanted = case.inside if recipe.both_sides else case.affected
         # Peerlings et al. model the parenchyma, and Winder et al. all but the CSF.
         rows = (wanted & case.solid if recipe.sampling == "slices" else wanted).values.copy()
-        columns, count = list[Array | float](), np.count_nonzero(rows)
+        columns, count = list[Array | float](), int(rows.sum())
         for name in self.features:
             found = FEATURES[name].compute(around)
             column = found.values[rows] if isinstance(found, Image) else found

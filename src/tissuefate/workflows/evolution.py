@@ -1,6 +1,8 @@
 """What tissue of each fate looked like at admission, in a whole study."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from ..base.arrays import Array
@@ -8,15 +10,11 @@ from ..base.jobs import Counted
 from ..base.output import output_folder
 from ..evolution.regions import REGIONS, Tissue
 from ..evolution.settings import EvolutionSettings
-from ..experiments.evolution import Evolution, run
-from ..experiments.results import open_study
-from ..io.images import write_labels
-from ..report.evolution import Pictures, region_pictures, write_evolution
-from ..report.evolution_figures import COLOURS
+from ..experiments.reruns import run_once
+from ..experiments.results import Results, open_study
 from ..study import Patient, Study
 from ..study.layout import patient_folder
 from ..study.selection import Names
-from .experiment import write_results
 
 
 def analyse_evolution(
@@ -28,8 +26,10 @@ def analyse_evolution(
     masks: str | Path | None = None,
     progress: Counted = lambda done, total: None,
     **picked: Names,
-) -> Evolution:
+) -> Results:
     """Split each patient's brain into six regions by class and fate, describe them, and compare them.
+
+    If nothing has changed since the study's last run, that run's results are given again.
 
     Args:
         study: A ``Study``, or the folder that ``prepare`` wrote.
@@ -43,17 +43,31 @@ def analyse_evolution(
     Returns:
         The tables (``tests``, ``prediction``, ``features`` and more) and notes.
     """
-    study, pictures = open_study(study, **picked), dict[str, Pictures]()
+    study, settings = open_study(study, **picked), settings or EvolutionSettings()
+    networks, outlines = list(map(Path, encoders)), None if masks is None else Path(masks)
+    with output_folder(Path(output), "evolution") as folder:
+        run = partial(_analyse, study, settings, networks, outlines, folder, progress)
+        return run_once(run, study, folder, "evolution", asdict(settings), [outlines, *networks])
+
+
+def _analyse(
+    study: Study, settings: EvolutionSettings, encoders: list[Path], masks: Path | None, folder: Path, progress: Counted
+) -> Results:
+    # Loading these takes longer than all the rest of a rerun.
+    from ..experiments.evolution import run
+    from ..io.images import write_labels
+    from ..report.evolution import Pictures, region_pictures, write_evolution
+    from ..report.evolution_figures import COLOURS
+    from .experiment import write_results
 
     def keep(patient: Patient, tissue: Tissue, labels: Array) -> None:
         (place := patient_folder(folder, patient.id)).mkdir(parents=True)
         write_labels(labels, patient.grid, place / "regions.nii.gz", dict(enumerate(REGIONS, 1)), COLOURS)
         pictures[patient.id] = region_pictures(patient, tissue, labels)
 
-    with output_folder(Path(output), "evolution") as folder:
-        outlines = None if masks is None else Path(masks)
-        found = run(study, settings or EvolutionSettings(), list(map(Path, encoders)), outlines, keep, progress)
-        write_evolution(folder, found, pictures)
-        chosen = {"glcm_features": found.findings.tested[1].features, "people_who_chose_them": sorted(found.choosing)}
-        write_results(found, folder, finding=found.headline, labels=dict(enumerate(REGIONS, 1)), **chosen)
+    pictures = dict[str, Pictures]()
+    found = run(study, settings, encoders, masks, keep, progress)
+    write_evolution(folder, found, pictures)
+    chosen = {"glcm_features": found.findings.tested[1].features, "people_who_chose_them": sorted(found.choosing)}
+    write_results(found, folder, finding=found.headline, labels=dict(enumerate(REGIONS, 1)), **chosen)
     return found

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from ...base.arrays import Array, Bools
 from ...base.errors import InputError
 from ...base.parallel import blocks
+
+# Rows that fit in the processor's cache.
+_BLOCK = 2048
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -21,22 +24,19 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     STATE: ClassVar[dict[str, tuple[type, int]]]
+    classes_ = np.array([0, 1])
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        values, labels = _finite(X), np.asarray(y)
-        if labels.shape != values.shape[:1] or (labels.astype(bool) != labels).any() or labels.all() == labels.any():
+        values, labels = validate_data(self, X, y, dtype=np.float32, order="C")
+        if (labels.astype(bool) != labels).any() or labels.all() == labels.any():
             raise ValueError("y must hold a 0 or a 1 for each row of X, and some of each.")
-        self.n_features_in_, self.classes_ = values.shape[1], np.array([0, 1])
         self._fit(values, labels.astype(bool), None if sample_weight is None else np.asarray(sample_weight, float))
         return self
 
     def risk(self, X: ArrayLike) -> Array:
         """Each row's score for class 1, from 0 to 1."""
         check_is_fitted(self)
-        values = _finite(X)
-        if values.shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {values.shape[1]} columns, but the fit had {self.n_features_in_}.")
-        return self._risk(values)
+        return self._risk(validate_data(self, X, reset=False, dtype=np.float32, order="C", ensure_min_samples=0))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         risk = self.risk(X)
@@ -55,7 +55,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if array.dtype != kind or array.ndim != axes or not array.size or not np.isfinite(array).all():
                 raise ValueError(f"{name} isn't the array that it should be")
             setattr(self, f"{name}_", array)
-        self.n_features_in_, self.classes_ = columns, np.array([0, 1])
+        self.n_features_in_ = columns
         if not self._is_sound():
             raise ValueError("the classifier's arrays don't fit together")
         return self
@@ -85,30 +85,22 @@ class UserEstimator(Classifier):
         self.fitted_ = fit.fit(values, labels.astype(int), **({} if weights is None else {"sample_weight": weights}))
 
     def _risk(self, values: Array) -> Array:
-        fit = self.fitted_
-        return (
-            fit.predict_proba(values)[:, 1] if hasattr(fit, "predict_proba") else expit(fit.decision_function(values))
-        )
+        if hasattr(self.fitted_, "predict_proba"):
+            return self.fitted_.predict_proba(values)[:, 1]
+        return expit(self.fitted_.decision_function(values))
 
 
 def standard_scale(values: Array) -> tuple[Array, Array]:
     """Each column's mean and standard deviation; 1 for a column that doesn't vary."""
-    mean, spread = np.empty((2, values.shape[1]))
-    for at, column in enumerate(transposed(values)):
-        mean[at], spread[at] = column.mean(dtype=float), column.std(dtype=float) if np.ptp(column) else 1.0
-    return mean, spread
+    mean = values.mean(axis=0, dtype=float)
+    deviations = (values[rows] - mean for rows in blocks(len(values), _BLOCK))
+    variance = np.sum([np.einsum("ij,ij->j", part, part) for part in deviations], axis=0) / len(values)
+    return mean, np.where(variance, np.sqrt(variance), 1)
 
 
 def transposed(values: Array) -> Array:
     """A copy with each column in one piece. Made block by block, it reads the table once and not for each column."""
     columns = np.empty(values.shape[::-1], values.dtype)
-    for rows in blocks(len(values), 2048):
+    for rows in blocks(len(values), _BLOCK):
         columns[:, rows] = values[rows].T
     return columns
-
-
-def _finite(X: ArrayLike) -> Array:
-    values = np.ascontiguousarray(X, np.float32)
-    if values.ndim != 2 or not np.isfinite(values).all():
-        raise ValueError("X must be a table of finite numbers, with a row for each voxel.")
-    return values

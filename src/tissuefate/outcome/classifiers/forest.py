@@ -11,6 +11,7 @@ from .base import transposed
 from .trees import Trees
 
 _BINS = 128
+# Under 2**16, which is as far as a node counts.
 _ROWS_FOR_A_TREE = 50_000
 _BLOCK = 4096
 _Tree = tuple[Array, ...]
@@ -29,9 +30,9 @@ class Forest(Trees):
         for _ in range(self.trees):
             drawn = rng.integers(count, size=size) if shares is None else shares[:-1].searchsorted(rng.random(size))
             rows, times = np.unique(drawn.astype(np.uint32), return_counts=True)
-            # One addition then counts a row and its label: draws in the low half, and class 1 in the high.
-            counts = times * (1 + (labels[rows].astype(np.int64) << 32))
-            trees.append(_grow(bins, rows, counts, lows, highs, gains, int(rng.integers(2**32))))
+            # A row's number lies above 16 bits for its draws of class 1 and 16 for all, so one addition counts both.
+            packed = (rows.astype(np.int64) << 32) + times * (1 + (labels[rows].astype(np.int64) << 16))
+            trees.append(_grow(bins, packed, lows, highs, gains, int(rng.integers(2**32))))
         self._keep(trees, gains)
 
     def _risk(self, values: Array) -> Array:
@@ -63,57 +64,60 @@ def _place(values: Array, tops: Array, bins: Array) -> None:
 
 
 @kernel
-def _grow(bins: Array, rows: Array, counts: Array, lows: Array, highs: Array, gains: Array, seed: int) -> _Tree:
+def _grow(bins: Array, rows: Array, lows: Array, highs: Array, gains: Array, seed: int) -> _Tree:
     """One tree's columns, splits, children and leaves. Each split's gain is added to its column's."""
-    size, columns, low_half = len(rows), len(bins), 2**32 - 1
+    size, columns = len(rows), len(bins)
     column, split, leaves = np.empty(size, np.int32), np.empty(size), np.empty(size)
     # The last link leads to the root, and isn't kept.
     links, histogram = np.empty(2 * size + 1, np.int32), np.zeros(_BINS, np.int64)
+    filled, lefts = np.empty(_BINS, np.int64), np.empty(_BINS, np.int64)
     stack, order = np.zeros((size + 1, 5), np.int64), np.arange(columns)
-    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, size, counts.sum(), 2 * size
+    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, size, rows.sum(), 2 * size
     top, nodes, ends, tries, state = 1, 0, 0, int(np.sqrt(columns)), seed
     while top > 0:
         top -= 1
         start, stop, total, link = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3]
-        own_rows, own_counts = rows[start:stop], counts[start:stop]
+        own = rows[start:stop]
         # A column that is constant in a node is so in all below it. There is a bit for each of the first 63.
-        every, dead, constant = total & low_half, total >> 32, stack[top, 4]
+        every, dead, constant = total & 0xFFFF, total >> 16 & 0xFFFF, stack[top, 4]
         best, best_column, best_bin, next_bin, best_left = -1.0, -1, 0, 0, 0
         for tried in range(columns if 0 < dead < every else 0):
             if tried >= tries and best_column >= 0:
                 break
-            state = (state * 1664525 + 1013904223) & low_half
+            state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
             other = tried + (state * (columns - tried) >> 32)
             order[tried], order[other] = order[other], order[tried]
             binned, first, last, bit = bins[order[tried]], _BINS, 0, 1 << order[tried] if order[tried] < 63 else 0
             if constant & bit:
                 continue
-            for at in range(len(own_rows)):
-                value = binned[own_rows[at]]
-                histogram[value] += own_counts[at]
+            for at in range(len(own)):
+                value = binned[np.uint32(own[at] >> 32)]
+                histogram[value] += own[at]
                 first, last = min(first, int(value)), max(last, int(value))
-            left, below = histogram[first], first
-            histogram[first], constant = 0, constant | bit * (first == last)
-            for above in range(first + 1, last + 1):
-                if histogram[above] == 0:
-                    continue
-                n, d = float(left & low_half), float(left >> 32)
+            # Listing the occupied bins first spares the next loop a branch that can't be foreseen.
+            occupied, left = 0, 0
+            for level in range(np.uint64(first), np.uint64(last + 1)):
+                left += histogram[level]
+                filled[np.uint64(occupied)], lefts[np.uint64(occupied)] = level, left
+                occupied, histogram[level] = occupied + (histogram[level] != 0), 0
+            constant |= bit * (occupied == 1)
+            for at in range(occupied - 1):
+                left = lefts[at]
+                n, d = float(left & 0xFFFF), float(left >> 16 & 0xFFFF)
                 # The fall in Gini impurity, but for a factor that is the same for every split of this node.
                 gain = (d * every - dead * n) ** 2 / (n * (every - n))
                 if gain > best:
-                    best, best_column, best_bin, next_bin, best_left = gain, order[tried], below, above, left
-                left, below = left + histogram[above], above
-                histogram[above] = 0
+                    best, best_column, best_left = gain, order[tried], left
+                    best_bin, next_bin = filled[at], filled[at + 1]
         if best_column < 0:
             leaves[ends], links[link] = dead / every, ~ends
             ends += 1
             continue
         binned, middle = bins[best_column], 0
-        for at in range(len(own_rows)):
-            row, count, place = own_rows[at], own_counts[at], np.uint64(middle)
-            own_rows[at], own_counts[at] = own_rows[place], own_counts[place]
-            own_rows[place], own_counts[place] = row, count
-            middle += binned[row] <= best_bin
+        for at in range(len(own)):
+            row, place = own[at], np.uint64(middle)
+            own[at], own[place] = own[place], row
+            middle += binned[np.uint32(row >> 32)] <= best_bin
         gains[best_column] += best / every
         column[nodes], links[link] = best_column, nodes
         split[nodes] = (highs[best_column, best_bin] + lows[best_column, next_bin]) / 2

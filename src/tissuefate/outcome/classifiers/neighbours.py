@@ -162,11 +162,15 @@ def _search(
                         continue
                     for at in range(_rounded_up(size)):
                         in_leaf[at] += (centres[column, start + at] - value) ** 2
-                for at in range(size):
+                is_near = False
+                for at in range(_rounded_up(size)):
+                    in_leaf[at] += common
+                    is_near |= in_leaf[at] < reach
+                for at in range(np.uint64(size * is_near)):
                     found[np.uint64(kept)] = at
-                    kept += in_leaf[at] + common < reach
+                    kept += in_leaf[at] < reach
                 for at in range(np.uint64(before), np.uint64(kept)):
-                    distances[at], found[at] = in_leaf[found[at]] + common, start + found[at]
+                    distances[at], found[at] = in_leaf[found[at]], start + found[at]
                     weights[at] = sizes[found[at]]
             # The reach is narrowed roughly whenever the candidates have doubled, and exactly at the end.
             if kept > 2 * checked or not top:
@@ -188,7 +192,7 @@ def _search(
 
 
 @kernel
-def _outside(value: float, low: float, high: float) -> float:
+def _outside(value: np.float32, low: np.float32, high: np.float32) -> np.float32:
     gap = low - value if low - value > value - high else value - high
     return gap if gap > 0 else np.float32(0)
 
@@ -215,4 +219,4 @@ def _limit(bits: Array, weights: Array, count: int, wanted: float, steps: int) -
         for at in range(_rounded_up(count)):
             held += weights[at] if bits[at] <= middle else np.float32(0)
         low, high = (np.int32(middle + 1), high) if held < wanted else (low, middle)
-    return high
+    return int(high)
