@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import peers
 from _harness import PROGRAM, best_of, run_process, stroke_patient, verdicts
+from tables import study_of
 
 from tissuefate import prepare_study
 from tissuefate.io.dicom.write import write_dicom
@@ -44,6 +45,15 @@ def review_s(scan):
         return next_s, max(best_of(lambda n=n: ask("try", {"id": "p2", "candidate": n}), 1) for n in range(2))
 
 
+def start_s(study):
+    """From the command to the whole table."""
+    log, start = study.with_suffix(".txt"), time.monotonic()
+    with peers.running([PROGRAM, "review", study], log):
+        peers.until(lambda: "http://" in log.read_text())
+        build_opener(ProxyHandler({})).open(re.search(r"http://\S+", log.read_text())[0] + "table").close()
+        return time.monotonic() - start
+
+
 def receive_s(root, size):
     """From the end of the quiet time to the result, for the second patient that a node gets."""
     with peers.node(root / f"node-{size}", "--quiet", QUIET_S) as node:
@@ -66,6 +76,7 @@ def main(root):
             (f"{size}: review's next patient, s", next_s, 0, 1),
             (f"{size}: review's new AIF to new maps, s", aif_s, 0, 3),
         ]
+    print(f"review starts on 1,000 patients in {start_s(study_of(root, 1000)[0]):.1f} s")
     return verdicts(checks)
 
 

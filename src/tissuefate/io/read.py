@@ -8,7 +8,7 @@ from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.spelling import named
 from ..image import Image
-from .dicom.export import open_export
+from .dicom.export import Export, open_export
 from .dicom.plan import plan_export
 from .dicom.read import read_dicom_diffusion
 from .files import is_image_file, open_file
@@ -53,7 +53,8 @@ def read_scan(
     if is_file_scan(source):
         plan = plan_file(source, given, notes)
     else:
-        plan = plan_export(open_export(path, join=True), series, given, notes)
+        export = source if isinstance(source, Export) else open_export(path, join=True)
+        plan = plan_export(export, series, given, notes)
         if modality and plan.modality not in (None, modality):
             raise InputError(
                 f"{path}: the headers say {str(plan.modality).upper()}, but {named.modality} says {modality}. "

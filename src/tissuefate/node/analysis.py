@@ -59,7 +59,7 @@ def analyse(job: Job) -> Outcome | None:
         return None
     doubts = [*arrived.doubts, *[_CUT_OFF] * bool(record.unreleased)]
     try:
-        result = tissuefate.analyse_perfusion(job.images, settings=replace(settings, series=arrived.series))
+        result = tissuefate.analyse_perfusion(arrived.source, settings=replace(settings, series=arrived.series))
     except InputError as error:
         reason = str(error).replace(str(job.images.resolve()), "The study").replace(str(job.images), "The study")
         return replace(report_failure(job, [reason, *doubts]), scan=arrived.fingerprint)

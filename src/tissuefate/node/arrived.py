@@ -3,8 +3,9 @@
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..base.errors import InputError
 from ..base.notes import Notes
@@ -24,8 +25,12 @@ _SHORTEST_SCAN_S = 40.0
 
 @dataclass(frozen=True)
 class Arrived:
-    """``fingerprint`` changes with the scan's files and ``doubts``, and is empty if there is no scan."""
+    """``fingerprint`` changes with the scan's files and ``doubts``, and is empty if there is no scan.
 
+    ``source`` is the folder, with its headers if they were read.
+    """
+
+    source: Any = field(compare=False)
     fingerprint: str = ""
     series: int | None = None
     doubts: tuple[str, ...] = ()
@@ -45,8 +50,8 @@ def find_scan(folder: Path, series: int | None, times: GivenTimes) -> Arrived:
                 doubts.append(f"Several series could be the perfusion scan. The largest was read: {scan.name}.")
             files = sorted({Path(frame.source.member.name) for frame in scan.frames})
             state = repr([[(file.name, file.stat().st_mtime_ns) for file in files], doubts])
-            return Arrived(hashlib.sha256(state.encode()).hexdigest(), scan.numbers[0], tuple(doubts))
-    return Arrived(series=series)
+            return Arrived(export, hashlib.sha256(state.encode()).hexdigest(), scan.numbers[0], tuple(doubts))
+    return Arrived(folder, series=series)
 
 
 def _sign_of_loss(export: Export, scan: Stack, times: GivenTimes) -> str | None:

@@ -25,6 +25,10 @@ class Export:
     stacks: list[Stack]
     skipped: Counter[str]
 
+    def __fspath__(self) -> str:
+        """It can be given in its folder's place, which saves reading the headers again."""
+        return str(self.path)
+
     def choose(self, fits: Callable[[Stack], bool], wanted: str, series: int | None, notes: Notes) -> Stack:
         """The one stack that ``fits``, among those of ``series`` if that is given."""
         stacks = [stack for stack in self.stacks if series is None or series in stack.numbers]
