@@ -17,6 +17,7 @@ from ..lesion.regions import Anatomy, find_regions
 from ..lesion.rules import RULES
 from ..perfusion.concentration import Concentration
 from ..perfusion.curves import Curves, corrected_frames
+from ..perfusion.motion import Motion
 from .integrity import UNREADABLE
 
 READ = ("core", "penumbra", "hypoperfused", "csf")
@@ -71,27 +72,30 @@ class BrainSeries:
         return values
 
 
-def store_series(
-    folder: Path, frames: Frames, largest: float, brain: Mask, contrast: Concentration, anatomy: Anatomy, aif: Array
-) -> dict[str, Any]:
-    """Write ``series/`` and return the facts for the record. ``brain`` is on the scan's grid, ``anatomy`` on the
-    working one."""
-    usable = contrast.motion.usable
+def store_samples(folder: Path, frames: Frames, largest: float, brain: Mask, motion: Motion) -> float:
+    """Write the scan without its motion, and return the step of its values, of which none is over ``largest``."""
     # A power of two keeps whole numbers exact, and int16 takes half the space of float32.
     step = 2.0 ** np.ceil(np.log2(max(largest, 1e-20) / _HIGHEST))
-    (folder / _SAMPLES).parent.mkdir()
     with (folder / _SAMPLES).open("wb") as file:
         # In Fortran order each frame is in one piece, and can be written as it is read.
-        header = {"descr": "<i2", "fortran_order": True, "shape": (brain.count, int(usable.sum()))}
+        header = {"descr": "<i2", "fortran_order": True, "shape": (brain.count, int(motion.usable.sum()))}
         np.lib.format.write_array_header_1_0(file, header)
-        for samples in corrected_frames(frames, contrast.motion, brain):
+        for samples in corrected_frames(frames, motion, brain):
             counts = np.rint(samples / np.float32(step)).clip(-_HIGHEST, _HIGHEST)
             file.write(np.fmax(counts, _GONE).astype("<i2").data)
+    return float(step)
+
+
+def store_curves(
+    folder: Path, times_s: Array, brain: Mask, contrast: Concentration, anatomy: Anatomy, aif: Array
+) -> dict[str, Any]:
+    """Start ``series/`` and return the facts for the record. ``anatomy`` alone is on the working grid."""
+    (folder / _CURVES).parent.mkdir()
     np.save(folder / _CURVES, contrast.curves.values.astype(np.float16))
     np.savez_compressed(
         folder / _CONTEXT,
         brain=brain.values,
-        times_s=frames.times_s[usable],
+        times_s=times_s[contrast.motion.usable],
         clock_s=contrast.curves.times_s,
         artery=aif,
         measured=contrast.curves.mask.values,
@@ -99,7 +103,7 @@ def store_series(
         vessels=anatomy.vessels.values,
         doubtful=contrast.doubtful.values,
     )
-    return {"step": float(step), "arrival_s": contrast.arrival_s, "working_grid": grid_as_data(anatomy.brain.grid)}
+    return {"arrival_s": contrast.arrival_s, "working_grid": grid_as_data(anatomy.brain.grid)}
 
 
 def fit_again(folder: Path, grid: Grid, method: str, modality: str) -> dict[str, Image]:

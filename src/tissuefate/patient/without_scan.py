@@ -10,6 +10,7 @@ import numpy as np
 from ..anatomy.ct_brain import ct_csf
 from ..anatomy.midline import find_midline
 from ..anatomy.mr_brain import brain_among
+from ..anatomy.size import check_brain_size
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.spelling import named
@@ -125,6 +126,7 @@ def _outlined(
         notes.method("The brain was taken as the region that the imported maps cover.")
     if brain.volume_ml < 5 or (brain.count > 0.95 * brain.values.size and "brain_mask" not in given):
         raise InputError(f"The imported maps don't outline a brain. Give a mask with {named.brain_mask}.")
+    check_brain_size(brain, notes)
     head = plain = plain and plain.resampled_to(grid)
     if plain and not (plain.values_in(brain).size and 10 < np.median(plain.values_in(brain)) < 60):
         raise InputError("The plain CT shows no brain in HU where the maps lie. Leave it out.")

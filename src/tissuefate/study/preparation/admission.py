@@ -18,7 +18,7 @@ from ...patient.diffusion import diffusion_images
 from ...patient.from_scan import from_scan, read_scan, with_lesion
 from ...patient.maps import IMPORTED, OWN
 from ...patient.patient import Patient
-from ...patient.series import READ, fingerprint, store_series
+from ...patient.series import READ, fingerprint, store_curves, store_samples
 from ...patient.settings import Settings
 from ...patient.without_scan import from_diffusion, from_imported
 from ...perfusion.steps import CorrectedScan
@@ -139,11 +139,18 @@ def _write_scan(task: Task, top: Path, place: str, notes: Notes, facts: Facts) -
         return None
     brain = patient.brain.resampled_to(patient.grid.axial())
     facts["readings"] = _write_readings(patient, top)
-    facts["series"] = store_series(
-        top, frames, largest, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif
-    )
+    series = store_curves(top, frames.times_s, brain, beside.contrast, beside.working_anatomy, beside.vessels.aif)
+    motion, patient = beside.contrast.motion, _without_curves(patient)
+    del beside
+    facts["series"] = series | {"step": store_samples(top, frames, largest, brain, motion)}
     facts["fingerprint"] = fingerprint(*islice(frames.read(), 0, middle + 1, middle))
     return patient
+
+
+def _without_curves(patient: Patient) -> Patient:
+    """Once curves and maps are written, a large scan's later steps need their memory."""
+    beside = patient.conventional and _without_curves(patient.conventional)
+    return replace(patient, corrected=None, working_maps=None, certainty=None, default=None, conventional=beside)
 
 
 def _written(patient: Patient, top: Path, place: str, facts: Facts, page: dict[str, Any] | None = None) -> Patient:

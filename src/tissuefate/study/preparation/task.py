@@ -148,7 +148,9 @@ class Task:
     def needs_bytes(self) -> float:
         """A generous guess at the peak memory. Most of it is the scan and the follow-up, which may be packed."""
         large = [path for column, path in self.files.items() if column in ("perfusion", "followup")]
-        return 0.8e9 + sum(input_bytes(path) * (10 if path.suffix in (".gz", ".zip") else 6) for path in large)
+        unpacked = (input_bytes(path) * (10 if path.suffix in (".gz", ".zip") else 6) for path in large)
+        # A scan that would take more is averaged as it is read.
+        return 0.8e9 + sum(min(size, 2e9) for size in unpacked)
 
     def is_done(self) -> bool:
         entry = self.row.entry
