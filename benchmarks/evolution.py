@@ -1,18 +1,21 @@
-"""GLCM and window statistics against their references, and a full-size patient in plain reads. CPU time, one thread."""
+"""`evolution`: its kernels against their references, in CPU time on one thread; and its first run against a rerun."""
 
 import logging
 import os
+import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-
-os.environ["OMP_NUM_THREADS"] = "1"
+from unittest.mock import patch
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from _harness import cpu_s, write_usual_scan
+from _harness import PROGRAM, cpu_s, run_process, verdicts, write_usual_scan
+from _inputs import Cohort
 from radiomics.glcm import RadiomicsGLCM
+from threadpoolctl import threadpool_limits
 
 from tissuefate.evolution import glcm_features
 from tissuefate.evolution.describe import describe_patient
@@ -37,12 +40,15 @@ def sliding_window(frames, inside):
     return mean, np.sqrt(variance), *shape, w.min(axis=1), w.max(axis=1)
 
 
-def main(root):
+@threadpool_limits.wrap(1)
+@patch.dict(os.environ, OMP_NUM_THREADS="1")
+def kernels(root):
     if not (root / "study").exists():
         write_usual_scan(root / "scan")
         (root / "cohort.csv").write_text("patient,perfusion\none,scan\n")
     (patient,) = prepare_study(root / "cohort.csv", root / "study").study
-    scan, masks, settings = admission(patient), patient.masks(), EvolutionSettings()
+    scan = replace(admission(patient), cached=lambda name, compute: compute())
+    masks, settings = patient.masks(), EvolutionSettings()
     infarct = masks.hypoperfused.dilated(4.0)
     infarct.values[:, : int(np.median(np.nonzero(masks.core.values)[1]))] = False
     given = {"core": masks.core, "penumbra": masks.penumbra, "healthy": masks.healthy, "infarct": infarct}
@@ -77,9 +83,34 @@ def main(root):
     for name, (first, second) in ratios.items():
         print(f"{name:44}{first:7.3f} s /{second:7.3f} s ={first / second:6.1f}")
     glcm, window, reads = (first / second for first, second in ratios.values())
-    return glcm >= 10 and window >= 10 and reads < 5
+    return [
+        ("GLCM, times faster than PyRadiomics", glcm, 10, np.inf),
+        ("Window statistics, times faster than NumPy", window, 10, np.inf),
+        ("Regions and both families, in plain reads", reads, 0, 5),
+    ]
+
+
+def runs(root):
+    """Whole processes on 15 small patients, where a rerun has least to save."""
+    study = root / "few" / "study" if (root / "few").exists() else Cohort(root / "few", "usual").study
+
+    def run_s(repeats=1):
+        return run_process(PROGRAM, "evolution", study, "-o", root / "out", repeats=repeats, env=environment)[0]
+
+    def first_s():
+        shutil.rmtree(study / "cache", ignore_errors=True)
+        return run_s()
+
+    environment = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=root)}
+    cold_s, compiled_s, again_s = first_s(), first_s(), run_s(3)
+    print(f"The first run: {cold_s:.1f} s, or {compiled_s:.1f} s once compiled. A rerun: {again_s:.2f} s")
+    return [
+        ("Compiling, in seconds", cold_s - compiled_s, 0, 10),
+        ("A rerun, against a first run with nothing to compile", again_s / compiled_s, 0, 0.2),
+    ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(0 if main(Path([*sys.argv, scratch][1])) else "A speed target was missed.")
+        root, parts = Path([*sys.argv, scratch][1]), {"kernels": kernels, "runs": runs}
+        sys.exit(verdicts([check for name in sys.argv[2:] or parts for check in parts[name](root)]))

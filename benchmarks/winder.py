@@ -1,10 +1,12 @@
 """Winder's 18 settings against release 0.2.0, in CPU time on one thread: one group of 30, each held out in turn.
 
-TISSUEFATE_RELEASE names that release's ``src`` folder. It makes the study, so both versions get the same voxels.
+That release makes the study, so both versions get the same voxels. The three normalisations cost the same, so by
+default only the six settings of one are run.
 Usage: python benchmarks/winder.py [FOLDER [NORMALISATION]...]
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -90,21 +92,24 @@ def run(source, *arguments):
 
 
 def main(folder, normalisations):
-    from _harness import SEED
+    from _harness import SEED, release_source, verdicts
 
-    old, new, ours, theirs = os.environ["TISSUEFATE_RELEASE"], Path(__file__).parents[1] / "src", {}, {}
+    old, new, ours, theirs = release_source(Path(folder)), Path(__file__).parents[1] / "src", {}, {}
     if not Path(folder, "study").exists():
         run(old, "prepare", folder, SEED)
-    for normalisation in normalisations or ("none", "hemisphere", "mirror"):
+    for normalisation in normalisations or ["hemisphere"]:
         ours |= run(new, "today", folder, normalisation)
         theirs |= run(old, "release", folder, normalisation, next(iter(ours.values()))[1])
     for name, (now, before) in {name: (ours[name], theirs[name]) for name in ours}.items():
         print(f"{name:28}{now[0]:5.1f} s a fold against {before[0]:5.1f};  {now[2:]} against {before[2:]}")
     now_s, before_s = (sum(one[0] for one in found.values()) for found in (ours, theirs))
-    same = all(ours[n][2:4] == theirs[n][2:4] and abs(ours[n][4] - theirs[n][4]) < 0.01 for n in ours)
-    print(f"{len(ours)} settings: {now_s:.0f} s a fold, {before_s / now_s:.1f} times faster (target 4)")
-    print(f"The same threshold, voxels in the mask and expected volume: {same}")
-    return same and before_s >= 4 * now_s
+    unlike = sum(ours[n][2:4] != theirs[n][2:4] or abs(ours[n][4] - theirs[n][4]) > 0.01 for n in ours)
+    return verdicts(
+        [
+            (f"{len(ours)} settings in {now_s:.0f} s a fold, times faster than 0.2.0", before_s / now_s, 4, math.inf),
+            ("Settings with another threshold, mask size or expected volume", unlike, 0, 0),
+        ]
+    )
 
 
 if __name__ == "__main__":
@@ -112,4 +117,4 @@ if __name__ == "__main__":
         print(json.dumps({part.__name__: part for part in (prepare, today, release)}[sys.argv[2]](*sys.argv[3:])))
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            sys.exit(not main([*sys.argv, scratch][1], sys.argv[2:]))
+            sys.exit(main([*sys.argv, scratch][1], sys.argv[2:]))

@@ -82,10 +82,10 @@ def describe_pixel_sets(codes: Array, grey: Array, rows: Array, sets: Sequence[A
         alike = defaultdict(list)
         for number, pixels in enumerate(sets[block], block.start):
             counts.fill(0)
-            inside.flat[pixels] = True
+            inside.ravel()[pixels] = True
             seen = np.zeros(len(grey) + 1, bool)
             _count(codes, rows, pixels, inside, counts, seen)
-            inside.flat[pixels] = False
+            inside.ravel()[pixels] = False
             present = np.flatnonzero(seen[1:]) + 1
             alike[len(present)].append((number, counts.take(present, 1).take(present, 2), grey[present - 1]))
         for bins, members in alike.items():
@@ -127,8 +127,9 @@ def _count(codes: Array, rows: Array, pixels: Array, inside: Array, counts: Arra
         own = codes[rows[y, x]]
         seen[own[0]] = True
         for t in range(1, frames):
-            seen[own[t]] = True
-            counts[12, own[t - 1], own[t]] += 1
+            before, now = own[np.uintp(t - 1)], own[np.uintp(t)]
+            seen[now] = True
+            counts[12, before, now] += 1
         for way, (dy, dx) in enumerate(((0, 1), (1, -1), (1, 0), (1, 1))):
             if y + dy < height and 0 <= x + dx < width and inside[y + dy, x + dx]:
                 other = codes[rows[y + dy, x + dx]]
