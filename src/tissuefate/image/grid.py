@@ -50,6 +50,10 @@ class Grid:
     def centre(self) -> Array:
         return self.to_world((np.array(self.shape) - 1) / 2)
 
+    def at_least_a_pixel(self, radius_mm: float = 0.0) -> float:
+        """``radius_mm``, or more if that wouldn't reach the next pixel in plane."""
+        return max(radius_mm, 1.01 * self.spacing_mm[1:].max())
+
     def to_world(self, indices: Array) -> Array:
         return apply_affine(self.affine, indices)
 

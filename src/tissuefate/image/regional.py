@@ -22,6 +22,11 @@ def regional_mean(image: Image, region: Mask, sigma_mm: float, *, prior: tuple[f
         return Image((total.values + prior[0] * prior[1]) / (weight.values + prior[1]), total.grid).resampled_to(grid)
 
 
+def median_in(image: Image, region: Mask, every: int = 7) -> float:
+    """The median of a sample of the region's measured values, which is quicker than that of all."""
+    return np.median(image.values_in(region)[::every])
+
+
 def block_means(image: Image, factors: tuple[int, int, int]) -> Image:
     """The mean of the measured values in each block; not measured if it has none."""
     total, share = (

@@ -1,4 +1,4 @@
-"""How sure the default reading is, from this scan's own noise, bolus and coverage."""
+"""How certain the default reading is, from this scan's own noise, bolus and coverage."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,11 @@ import scipy
 
 from ..base.notes import Notes
 from ..image import Image, Mask
-from ..perfusion.maps import Doubt, PerfusionMaps
+from ..perfusion.maps import PerfusionMaps
 from ..perfusion.modelled import DEAD_FLOW, LATE_S
 from .conditions import Above, Below
 from .probability import Probabilities
-from .regions import Regions
+from .regions import Regions, hidden_ml
 from .rules import Rule
 from .volumes import Range
 
@@ -24,8 +24,8 @@ _RESIDUE_SD_S = 0.3  # the same, of Tmax
 # An edge is found to within this many mm, and further by this many for each unit of a healthy curve's relative noise.
 _EDGE_MM, _EDGE_NOISE_MM = 1.0, 4.0
 _MM_PER_S = 1.0  # how far the hypoperfused region's edge moves with Tmax
-_EDGE_BLUR = 1.7  # any one stretch of an edge is this many times less sure than the edge's mean place
-_SHELL_MM = 2.0
+_EDGE_BLUR = 1.7  # any one stretch of an edge is this many times less certain than the edge's mean place
+_SHELL_MM, _NEAR_MM = 2.0, 6.0  # the shell that measures a region's surface, and how far beyond it the region may lie
 _PIECE_ML = 2.0  # pooling can make or lose a piece this large
 _WIDEST_ML = 50.0  # a range this wide spans DAWN's limits on the core, or one of them and DEFUSE 3's
 _BEYOND_ML = 2.0  # past a range: no more than rounding and a speck
@@ -50,21 +50,26 @@ def certainty(
 
     A core from diffusion may lack a ``mixed_share`` of itself, in cortex that is mixed with CSF.
     """
-    assert maps.doubt is not None
-    _note_weak_bolus(maps.doubt, notes)
+    assert maps.uncertainty is not None
+    if (errors := maps.uncertainty).usual_noise > _WEAK_BOLUS:
+        notes.add(
+            f"The bolus is weak for this much noise: even pooled, healthy tissue's curve is only "
+            f"{1 / errors.usual_noise:.0f} times its noise. The core can't be measured closely, so use its range.",
+            "review",
+        )
     match [one for one in rule.core if one not in rule.hypoperfused], rule.hypoperfused:
         case [Below("rcbf", core_flow)], [Above("tmax", late_s)]:
             pass
         case _:
             notes.add("There are no ranges or probabilities: they need one threshold on rCBF and one on Tmax.")
             return None
-    doubt, flow, core, whole = maps.doubt, regions.relative["rcbf"], regions.perfusion_core, regions.hypoperfused
-    near, shell_mm = whole.dilated(3 * _SHELL_MM), max(_SHELL_MM, 1.01 * brain.grid.spacing_mm[1:].max())
+    flow, core, whole = regions.relative["rcbf"], regions.perfusion_core, regions.hypoperfused
+    near, shell_mm = whole.dilated(_NEAR_MM), brain.grid.at_least_a_pixel(_SHELL_MM)
     # Errors that the whole lesion shares move its volume. A voxel's own noise mostly cancels, but for the edge's place.
-    flow_sd = float(np.linalg.norm([_RESIDUE_SD, _WIDTH_SD * doubt.bolus_width_s, doubt.shading, doubt.usual_noise]))
-    time_sd_s = float(np.hypot(_RESIDUE_SD_S, doubt.aif_time_sd_s))
-    edge_mm = _EDGE_MM + _EDGE_NOISE_MM * doubt.usual_noise
-    hidden_ml = ((brain - maps.cbf.measured()) & whole.dilated(max(brain.grid.spacing_mm[0], 5.0))).volume_ml
+    flow_sd = float(np.linalg.norm([_RESIDUE_SD, _WIDTH_SD * errors.bolus_width_s, errors.shading, errors.usual_noise]))
+    time_sd_s = float(np.hypot(_RESIDUE_SD_S, errors.aif_time_sd_s))
+    edge_mm = _EDGE_MM + _EDGE_NOISE_MM * errors.usual_noise
+    unmeasured_ml = hidden_ml(brain - maps.cbf.measured(), whole)
 
     def span(region: Mask, fewer: Mask, more: Mask, unseen_ml: float, edge_mm: float = edge_mm) -> Range:
         shell_ml = ((region.dilated(shell_mm, in_plane=True) & flow.measured()) - region).volume_ml
@@ -72,13 +77,13 @@ def certainty(
         below = _Z * np.linalg.norm([(region - fewer).volume_ml, edge_ml, _PIECE_ML])
         above = _Z * np.linalg.norm([((more & near) - region).volume_ml, edge_ml, _PIECE_ML, unseen_ml])
         share = min(region.volume_ml / max(whole.volume_ml, 1e-9), 1)
-        return float(max(region.volume_ml - below, 0)), float(region.volume_ml + above + share * hidden_ml)
+        return float(max(region.volume_ml - below, 0)), float(region.volume_ml + above + share * unmeasured_ml)
 
     lower, higher = (flow.below(core_flow * np.exp(share * flow_sd)) for share in (-1, _OVERREAD))
     later, earlier = (maps.tmax.above(late_s + sign * time_sd_s) for sign in (1, -1))
     notes.method("The 90 % ranges follow from this scan's noise, frame-to-frame shading, AIF and unmeasured brain.")
     if regions.core is core:
-        core_ml = span(core, lower, higher & whole, _UNSEEN_CORE * doubt.usual_noise * whole.volume_ml)
+        core_ml = span(core, lower, higher & whole, _UNSEEN_CORE * errors.usual_noise * whole.volume_ml)
     else:
         core_ml = span(regions.core, regions.core, regions.core, mixed_share * regions.core.volume_ml)
     if np.ptp(core_ml) > max(_WIDEST_ML, regions.core.volume_ml):
@@ -87,25 +92,13 @@ def certainty(
             f"core may be anything from {core_ml[0]:.0f} to {core_ml[1]:.0f} mL.",
             "review",
         )
-    chances = _probabilities(
-        maps, doubt, regions, near, (core_flow, late_s), (float(np.hypot(_VOXEL_SD, doubt.shading)), time_sd_s), edge_mm
-    )
-    return Certainty(
-        core_ml, span(whole, later | core, earlier, 0.0, float(np.hypot(edge_mm, _MM_PER_S * time_sd_s))), chances
-    )
-
-
-def _note_weak_bolus(doubt: Doubt, notes: Notes) -> None:
-    if doubt.usual_noise > _WEAK_BOLUS:
-        notes.add(
-            f"The bolus is weak for this much noise: even pooled, healthy tissue's curve is only "
-            f"{1 / doubt.usual_noise:.0f} times its noise. The core can't be measured closely, so use its range.",
-            "review",
-        )
+    hypoperfused_ml = span(whole, later | core, earlier, 0.0, float(np.hypot(edge_mm, _MM_PER_S * time_sd_s)))
+    chances = _probabilities(maps, regions, near, (core_flow, late_s), time_sd_s, edge_mm)
+    return Certainty(core_ml, hypoperfused_ml, chances)
 
 
 def check_against(regions: Regions, default: Certainty, notes: Notes, *, is_conventional: bool) -> None:
-    """Doubt another reading if it lies outside the default's ranges, as some pairs of method and rule do.
+    """Flag another reading if it lies outside the default's ranges, as some pairs of method and rule do.
 
     The conventional reading is what it is, so it only gets a note.
     """
@@ -121,16 +114,12 @@ def check_against(regions: Regions, default: Certainty, notes: Notes, *, is_conv
 
 
 def _probabilities(
-    maps: PerfusionMaps,
-    doubt: Doubt,
-    regions: Regions,
-    near: Mask,
-    thresholds: tuple[float, float],
-    shared_sd: tuple[float, float],
-    edge_mm: float,
+    maps: PerfusionMaps, regions: Regions, near: Mask, thresholds: tuple[float, float], sd_s: float, edge_mm: float
 ) -> Probabilities:
-    flow, noise = regions.relative["rcbf"], doubt.noise.values[near.values]
-    flow_sd, time_sd_s = np.hypot(shared_sd[0], noise), np.hypot(shared_sd[1], noise * doubt.bolus_width_s / 2)
+    assert maps.uncertainty is not None
+    flow, errors, noise = regions.relative["rcbf"], maps.uncertainty, maps.uncertainty.noise.values[near.values]
+    flow_sd = np.hypot(float(np.hypot(_VOXEL_SD, errors.shading)), noise)
+    time_sd_s = np.hypot(sd_s, noise * errors.bolus_width_s / 2)
     low, dead = (np.log(level / flow.values[near.values]) / flow_sd for level in (thresholds[0], DEAD_FLOW))
     late, timed = ((maps.tmax.values[near.values] - level_s) / time_sd_s for level_s in (thresholds[1], LATE_S))
     # Dead tissue with no delay is hypoperfused. With a delay short of a later threshold, it isn't.

@@ -15,6 +15,7 @@ from ..base.errors import InputError
 from ..base.notes import Notes
 from ..diffusion.adc import in_standard_unit
 from ..image import Grid, Image, Mask, morphology
+from ..image.regional import median_in
 
 # Finer voxels add noise but no detail that an outline follows.
 _PIXEL_MM, _SLICE_MM = 1.5, 3.0
@@ -37,7 +38,11 @@ _SHADING_MM, _ANATOMY_MM = 12.0, 3.0
 # How far the other side's anatomy is trusted. White matter on CT is nearly as dark as infarcted cortex.
 _MIRROR_TRUST_MR, _MIRROR_TRUST_CT = 0.4, 0.9
 # No brain is quite symmetric, so a voxel's twin is looked for this far around the mirror place.
-_TWIN_MM = 2.0
+_TWIN_MM, _TWIN_BLUR_MR_MM, _TWIN_BLUR_CT_MM = 2.0, 1.0, 2.0  # and both are smoothed against noise
+_CORTEX_MM, _FLUID_BLUR_MM = 2.0, 1.2  # the rough MR brain misses this much; CT is smoothed to tell CSF from tissue
+_LESION_MARGIN_MM = 4.0  # tissue this near a lesion isn't taken as normal
+_COARSE_MM = 4.1  # voxels this large are enough for the normal level
+_SHADING_PRIOR, _ANATOMY_PRIOR = 0.01, 0.1  # the weight of the wider level, where little normal tissue is in reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +61,14 @@ class FollowUpScan:
     def of(cls, image: Image, adc: Image | None, notes: Notes) -> Self:
         own, ct = image.grid, is_ct(image)
         image = image.resampled_to(own.axial()).binned(own.axial().factors_for(_PIXEL_MM, _SLICE_MM))
-        brain = ct_brain(image) if ct else rough_mr_brain(image).dilated(2.0)
+        brain = ct_brain(image) if ct else rough_mr_brain(image).dilated(_CORTEX_MM)
         if not brain.count:
             raise InputError("No brain was found in the image. Give a DWI, FLAIR or plain CT of the head.")
         box = morphology.bounding_box(brain.values, np.ceil(_SURROUND_MM / image.grid.spacing_mm).astype(int))
         image = Image(image.values[box], image.grid.cropped(box))
         brain = Mask(brain.values[box], image.grid)
         if ct:
-            tissue = image.within(brain).smoothed(1.2, in_plane=True).above(_FLUID_HU)
+            tissue = image.within(brain).smoothed(_FLUID_BLUR_MM, in_plane=True).above(_FLUID_HU)
         else:
             tissue = brain & image.above(_DARKEST_TISSUE * float(np.median(image.values_in(brain))))
         if adc is not None:
@@ -80,10 +85,10 @@ class FollowUpScan:
 
         ``lesion`` is what is known of it so far, and is kept out of what counts as normal.
         """
-        grid, normal = self.image.grid, self.tissue - lesion.dilated(4.0)
+        grid, normal = self.image.grid, self.tissue - lesion.dilated(_LESION_MARGIN_MM)
         if not normal.count:
             raise InputError("The seeds cover the whole brain. Give a small seed in each lesion.")
-        typical, twins = float(np.median(self.image.values_in(normal)[::5])), normal
+        typical, twins = float(median_in(self.image, normal, every=5)), normal
         if self.is_ct:
             relative = 1 + (typical - self.image.within(self.tissue).values.clip(None, _DENSEST_HU)) / _UNIT_CONTRAST_HU
         else:
@@ -92,13 +97,13 @@ class FollowUpScan:
             vivid = Mask(relative > _BRIGHTEST_NORMAL, grid)
             # A lesion that crosses the midline, as in the cerebellum, must not be its own twin.
             on_midline = Mask(np.abs(across_mm) < grid.spacing_mm[2], grid)
-            twins -= vivid.pieces_touching(lesion).pieces_touching(on_midline).dilated(4.0)
+            twins -= vivid.pieces_touching(lesion).pieces_touching(on_midline).dilated(_LESION_MARGIN_MM)
             normal = twins - vivid
             relative = relative * np.exp(-across_mm * self._tilt(Image(relative, grid).within(normal)))
             # Artefacts beside the petrous bones are bright on both sides, and must stay each other's twins.
             twins = normal | (twins & Mask(np.abs(across_mm) > _CENTRAL_MM, grid))
         expected = self._expected(relative, normal, trust_own_side)
-        smooth = Image(relative, grid).smoothed(2.0 if self.is_ct else 1.0).values
+        smooth = Image(relative, grid).smoothed(_TWIN_BLUR_CT_MM if self.is_ct else _TWIN_BLUR_MR_MM).values
         window = 2 * np.rint(_TWIN_MM / grid.spacing_mm).astype(int) + 1
         most = Image(scipy.ndimage.maximum_filter(np.where(twins.values, smooth, 0), window), grid)
         twin = np.fmax(most.resampled_to(grid, self.midline.mirror(), nearest=True).values, expected)
@@ -118,7 +123,7 @@ class FollowUpScan:
         return float(np.clip(np.median(slopes), -_STEEPEST_TILT, _STEEPEST_TILT)) if slopes.size else 0.0
 
     def _expected(self, relative: Array, normal: Mask, trust_own_side: bool) -> Array:
-        factors = normal.grid.factors_for(4.1, 4.1)
+        factors = normal.grid.factors_for(_COARSE_MM, _COARSE_MM)
         parts = (np.where(normal.values, relative, 0), normal.values)
         own = [Image(values, normal.grid).binned(factors) for values in parts]
         coarse = own[0].grid
@@ -129,7 +134,7 @@ class FollowUpScan:
             return (total + prior_weight * prior) / (weight + prior_weight)
 
         both = [mirrored + trust_own_side * image.values for mirrored, image in zip(other, own, strict=True)]
-        shading = average(both, _SHADING_MM, 1.0, 0.01)
-        anatomy = average(other, _ANATOMY_MM, shading, 0.1) - shading
+        shading = average(both, _SHADING_MM, 1.0, _SHADING_PRIOR)
+        anatomy = average(other, _ANATOMY_MM, shading, _ANATOMY_PRIOR) - shading
         trust = _MIRROR_TRUST_CT if self.is_ct else _MIRROR_TRUST_MR
         return Image(shading + trust * anatomy, coarse).resampled_to(normal.grid).values

@@ -26,9 +26,9 @@ _SUSPECT_MM = 8.0
 _MOST_SEEDS = 500
 # A lesion's contrast is this percentile of its voxels', since its rim is diluted by partial volume.
 _LEVEL_PERCENTILE = 70
-# The draft spreads through voxels this near a sure one, and its rim may lie this much further out.
+# The draft spreads through voxels this near a definite one, and its rim may lie this much further out.
 _SPREAD_MM, _RIM_MM = 2.5, 2.5
-# A sure voxel outdoes its twin by this much: alone, or on average in a thick patch.
+# A definite voxel outdoes its twin by this much: alone, or on average in a thick patch.
 _OVER_TWIN, _THICK_OVER_TWIN = 0.35, 0.1
 # A draft of this size is no leak. Its fainter parts are then let in, with each threshold cut to this share.
 _LARGE_ML, _LARGE_LENIENCE = 5.0, 0.7
@@ -36,10 +36,15 @@ _LARGE_ML, _LARGE_LENIENCE = 5.0, 0.7
 _THICK_MM = 3.0
 # Normal tissue's contrast stays within this many SDs when so averaged, and below the second value when not.
 _THICK_SDS, _VIVID = 3.0, 0.6
-# An ADC that has fallen by this share marks a lesion as acute. The fall then adds to its contrast, with this weight.
-_ACUTE_FALL, _ADC_WEIGHT = 0.1, 0.3
+# An ADC that has fallen by this share marks a lesion as acute. The fall then adds to its contrast, with this weight,
+# up to this limit.
+_ACUTE_FALL, _ADC_WEIGHT, _MOST_FALL = 0.1, 0.3, 0.5
 # People draw smooth outlines, across gaps of up to twice this.
 _CLOSING_MM = 3.0
+# On CT, partial volume with CSF is as dark as an infarct this far from it.
+_CSF_RIM_MM = 2.0
+# A lesion is grown again until its contrast changes by under this share.
+_MOST_ROUNDS, _SETTLED = 5, 0.03
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class _Evidence:
     contrast: Array
     floor: float
     edge_share: float
-    sureness: Array
+    strength: Array
 
 
 def grow_infarct(scan: FollowUpScan, seeds: Mask, notes: Notes, extent: float = 1.0) -> Mask:
@@ -116,7 +121,7 @@ def _evidence(scan: FollowUpScan, lesion: Mask, certain: Mask, trust_own_side: b
     if scan.adc is not None:
         fall = np.nan_to_num(1 - scan.adc.values / np.median(scan.adc.values_in(normal)))
         if np.median(fall[certain.values]) > _ACUTE_FALL:
-            contrast = Image(contrast.values + _ADC_WEIGHT * fall.clip(-1, 0.5), contrast.grid)
+            contrast = Image(contrast.values + _ADC_WEIGHT * fall.clip(-1, _MOST_FALL), contrast.grid)
 
     def scatter(image: Image) -> float:
         return float(scipy.stats.iqr(image.values_in(normal)[::5], scale="normal")) or 1e-3
@@ -124,38 +129,33 @@ def _evidence(scan: FollowUpScan, lesion: Mask, certain: Mask, trust_own_side: b
     fine, thick = contrast.smoothed(edge.smoothing_mm), contrast.smoothed(_THICK_MM)
     values = np.nan_to_num(fine.values, nan=-1)
     if scan.is_ct:
-        # Partial volume with CSF is as dark as an infarct.
-        values[(scan.brain - scan.tissue).dilated(2.0, in_plane=True).values] = -1
+        values[(scan.brain - scan.tissue).dilated(_CSF_RIM_MM, in_plane=True).values] = -1
     floor = min(edge.sds * scatter(fine), edge.highest_floor) / extent
     thick_floor = min(_THICK_SDS * scatter(thick), edge.highest_floor)
     thick_over_twin = Image(over_twin, contrast.grid).smoothed(_THICK_MM).values
     # How many times over a voxel passes both tests of one kind or the other.
-    sureness = extent * np.fmax(
+    strength = extent * np.fmax(
         np.minimum(thick.values / thick_floor, thick_over_twin / _THICK_OVER_TWIN),
         np.minimum(values / _VIVID, over_twin / _OVER_TWIN),
     )
-    return _Evidence(values, floor, edge.share / extent, sureness)
+    return _Evidence(values, floor, edge.share / extent, strength)
 
 
 def _grown(seed: Bools, evidence: _Evidence, spacing_mm: Array) -> Bools:
     """The lesion and its contrast define each other, so neither depends on just where the seed fell."""
     values, aim = evidence.contrast, morphology.dilate(seed, spacing_mm, _AIM_MM)
     level, region = float(values[aim].max()), np.zeros_like(seed)
-    for _ in range(5):
-        lenience = _LARGE_LENIENCE if region.sum() * spacing_mm.prod() > 1000 * _LARGE_ML else 1.0
+    large = 1000 * _LARGE_ML / spacing_mm.prod()
+    for _ in range(_MOST_ROUNDS):
+        lenience = _LARGE_LENIENCE if region.sum() > large else 1.0
         bright = values > max(evidence.edge_share * level, lenience * evidence.floor)
         if not bright[aim].any():
             break
-        body = _joined(
-            bright
-            & (morphology.dilate(bright & (evidence.sureness > lenience), spacing_mm, _SPREAD_MM / lenience) | aim),
-            aim,
-        )
+        near = morphology.dilate(bright & (evidence.strength > lenience), spacing_mm, _SPREAD_MM / lenience)
+        body = _joined(bright & (near | aim), aim)
         region = _joined(bright & morphology.dilate(body, spacing_mm, _RIM_MM), aim)
         level, before = float(np.percentile(values[region], _LEVEL_PERCENTILE)), level
-        if abs(level - before) < 0.03 * before and (
-            lenience < 1 or region.sum() * spacing_mm.prod() < 1000 * _LARGE_ML
-        ):
+        if abs(level - before) < _SETTLED * before and (lenience < 1 or region.sum() < large):
             break
     return region
 

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from ..base.arrays import Array
 from ..image import Image, Mask
+from ..perfusion.curves import placed_in
 from .regions import Anatomy
 
 PARAMETERS = ("cbf", "cbv", "mtt", "tmax")
-_SAFE_EXPONENT = 80.0
-_LATEST_RELATIVE_TTP_S = 8.0
+_SAFE_EXPONENT = 80.0  # a larger one overflows float32
+_LATEST_RELATIVE_TTP_S = 8.0  # a later median TTP counts from the scan's start, and not from the artery's peak
 
 
 class Coefficients(NamedTuple):
@@ -97,17 +98,12 @@ def published_probabilities(
 ) -> Probabilities | None:
     """None unless coefficients were published for maps with these settings, and all four maps are there."""
     row, parenchyma = published_for(settings), anatomy.parenchyma
-    # Imported TTP serves if it counts from the artery's peak, and not from the start of the scan.
     if "tmax" not in maps and "ttp" in maps and np.median(maps["ttp"].values_in(parenchyma)) < _LATEST_RELATIVE_TTP_S:
         maps = {**maps, "tmax": maps["ttp"]}
     if row is None or any(name not in maps for name in PARAMETERS):
         return None
     columns = [maps[name].values[parenchyma.values] for name in PARAMETERS]
-    images = []
-    for coefficients in PUBLISHED[row].values():
-        values = np.full(parenchyma.grid.shape, np.nan, np.float32)
-        values[parenchyma.values] = coefficients.probability(*columns)
-        images.append(Image(values, parenchyma.grid))
+    images = [placed_in(parenchyma, model.probability(*columns)) for model in PUBLISHED[row].values()]
     core_ml, hypoperfused_ml = (hemispheric_difference_ml(image, anatomy.left) for image in images)
     source = f"Peerlings et al. (2022), {row.upper().replace('BS', 'bS')}: published, not calibrated to this software"
     return Probabilities(source, images[0], images[1], core_ml, hypoperfused_ml)

@@ -7,10 +7,12 @@ from ..base.notes import Notes
 from ..base.spelling import named
 from ..image import Image, Mask
 
-LEAST_LESION_ML = 3.0
+LEAST_LESION_ML = 3.0  # less is reported as no lesion, and has no side
+_UNSEEN_ML = 5.0  # if noise hides lesions larger than this, finding none needs review
 _BOTH_SIDES = 0.67  # with this share of one side's lesion on the other, neither is the affected one
 # Averaged over about a millilitre, healthy tissue stays under this Tmax, and the hemispheres' peaks this close.
 _FOCUS_MM, _FOCUS_S, _FOCUS_LEAD_S = 4.0, 5.5, 0.9
+_LATEST_S = 10.0  # Tmax is clipped before that average, so that a few very late voxels don't make a spot
 
 
 def affected_side(lesion: Mask, left: Mask, given: Side | None, notes: Notes) -> Side | None:
@@ -36,11 +38,11 @@ def affected_side(lesion: Mask, left: Mask, given: Side | None, notes: Notes) ->
 
 def note_small_lesion(tmax: Image, left: Mask, speck_ml: float, notes: Notes) -> None:
     """Denoising and the removal of specks erase a lesion of a few mL, but it still makes the brain's latest spot."""
-    if speck_ml > 5:
+    if speck_ml > _UNSEEN_ML:
         notes.add(f"No lesion was found, but noise could hide one of up to {speck_ml:.0f} mL.", "review")
         return
     surrounded = Image(tmax.measured().values, tmax.grid).smoothed(_FOCUS_MM).above(0.5)
-    local = Image(tmax.values.clip(0, 10), tmax.grid).smoothed(_FOCUS_MM).within(surrounded)
+    local = Image(tmax.values.clip(0, _LATEST_S), tmax.grid).smoothed(_FOCUS_MM).within(surrounded)
     on_left, on_right = (np.max(local.values_in(half), initial=0) for half in (left, ~left))
     if max(on_left, on_right) > _FOCUS_S or (min(on_left, on_right) and abs(on_left - on_right) > _FOCUS_LEAD_S):
         notes.add(

@@ -8,20 +8,23 @@ import numpy as np
 from scipy import ndimage
 
 from ..base.arrays import Array
-from .dictionary import basis_of, unit
-from .fitting import Fit, Layout, Problem, by_block
+from .fitting import Fit, Layout, Problem, basis_of, by_block, unit
 from .posterior import Posterior, best_matches, merged
 from .residues import Residues, residues_for
 
 # No model fits better than this share of a curve's height, if only because the dictionary is a grid.
 _MISFIT = 0.015
-# Up to this many curves can't average the grid's steps out, and can afford a finer one.
-_FEW = 100
+# Up to this many curves can't average the grid's steps out, and can afford one that is this much finer.
+_FEW, _FINER = 100, 3
 # How common each height is counts only to this power. In full it would pull a rare, faint core up toward normal.
 _PREVALENCE = 0.5
 _BATCH, _ROUNDS, _CURVES_A_ROUND = 1024, 30, 10
-# This share of the prior stays as it was, for tissue too rare to have been learnt.
-_UNLEARNT = 0.02
+# This share of the prior stays as it was, in the end and in each round, for tissue too rare to have been learnt.
+_UNLEARNT, _UNLEARNT_A_ROUND = 0.02, 1e-4
+_BLUR_STEPS = (0.4, 1.0, 1.5)  # counts are smoothed along height, width and centre, lest the prior learn their noise
+_LEAST_COUNT = 1e-3  # curves added to each cell, so that an empty one keeps its prior
+_FILTERED = 1.3  # noise with this much more variance inside the basis than outside was interpolated or filtered
+_VESSEL_QUANTILE = 0.95  # brighter curves are clipped, or vessels would outshine their neighbours
 # Curves are grouped at these quantiles of their neighbours' enhancement: most finely where flow is low.
 _GROUPS_AT = (0.02, 0.05, 0.1, 0.18, 0.3, 0.6)
 _LEAST_GROUP = 50
@@ -42,7 +45,7 @@ def posterior_mean(problem: Problem) -> Fit:
     live = (problem.curves != problem.curves[:, :1]).any(axis=1)
     if not live.any():
         return Fit(flow, volume, tmax, delay)
-    residues, size = residues_for(problem, 3 if live.sum() <= _FEW else 1), np.linalg.norm(problem.aif)
+    residues, size = residues_for(problem, _FINER if live.sum() <= _FEW else 1), np.linalg.norm(problem.aif)
     # The baseline's own noise shifts a whole curve, so the constant is left out of both data and models.
     some = residues.curves[:: residues.fineness**3]
     basis = basis_of(unit(some - some.mean(axis=1, keepdims=True, dtype=float)), lost=1e-5).astype(np.float32)
@@ -61,9 +64,7 @@ def posterior_mean(problem: Problem) -> Fit:
     groups = _groups(posterior.curves, problem.layout and problem.layout.keeping(live))
     means = np.empty((4, np.count_nonzero(live)), np.float32)
     for rows in groups:
-        prior = (
-            common if len(groups) == 1 else _learnt(common, posterior, rows, residues, rounds // 2, shapes_too=False)
-        )
+        prior = _learnt(common, posterior, rows, residues, rounds // 2 if len(groups) > 1 else 0, shapes_too=False)
         prior = prior * prior.sum(axis=1, keepdims=True) ** np.float32(_PREVALENCE - 1)
         means[:, rows] = posterior.means(rows, prior / prior.sum() + np.float32(_UNLEARNT) * first, features)
     volume[live], mtt, delay[live] = np.exp(means[0] - means[1]), np.exp(means[2]), means[3]
@@ -89,7 +90,7 @@ def _with_noise(curves: Array, basis: Array, models: Array, residues: Residues, 
     def energies(rows: Array) -> list[Array]:
         return [np.einsum("ij,ij->i", part, part) for part in (rows @ basis, rows @ rest)]
 
-    energy, outside = by_block(energies, curves, 2, 4096)
+    energy, outside = by_block(energies, curves, 2)
     outside /= spare_outside
     clearest = np.sqrt(np.quantile(outside / (energy + 1e-30), _CLEAREST))
     alike = np.hypot(_MERGED_SD * clearest, misfit) if residues.fineness == 1 else 0
@@ -97,7 +98,7 @@ def _with_noise(curves: Array, basis: Array, models: Array, residues: Residues, 
     best = best_matches(reduced, merged(atoms, residues.prior, alike)[0])
     inside = np.maximum(energy - best**2, 0) / spare_inside
     # Interpolated or filtered noise is weak at high frequencies, and then only the misfit at low ones shows it.
-    own = inside if np.median(inside) > 1.3 * np.median(outside) or spare_inside > spare_outside else outside
+    own = inside if np.median(inside) > _FILTERED * np.median(outside) or spare_inside > spare_outside else outside
     noise = np.sqrt((own + np.median(own)) / 2 + (misfit * best) ** 2) + np.float32(1e-12)
     return Posterior.of(atoms, reduced, best, noise, alike)
 
@@ -107,8 +108,8 @@ def _groups(curves: Array, layout: Layout | None) -> list[Array]:
     if layout is None or (edges := [at for at in _GROUPS_AT if at * len(curves) >= _LEAST_GROUP]) == []:
         return [np.arange(len(curves))]
     match = curves @ curves.mean(axis=0)
-    # A curve's own value is left out, or its noise would choose its prior. Vessels would outshine their neighbours.
-    match = match.clip(*np.quantile(match, [0, 0.95]))
+    # A curve's own value is left out, or its noise would choose its prior.
+    match = match.clip(*np.quantile(match, [0, _VESSEL_QUANTILE]))
     centre = np.prod([ndimage.gaussian_filter1d(np.ones(1), sd, mode="constant")[0] for sd in layout.reach])
 
     def others(values: Array) -> Array:
@@ -126,7 +127,7 @@ def _learnt(
 ) -> Array:
     """Tilt a prior toward these rows, by smoothed steps of expectation-maximisation.
 
-    Few curves earn few steps, or each would only confirm its own noise. A residue's shape has one weight for all
+    Few curves get few steps, or each would only confirm its own noise. A residue's shape has one weight for all
     tissue: it shows only faintly, and flows read with different shapes could not be compared.
     """
     _, widths, centres = residues.grid
@@ -135,8 +136,8 @@ def _learnt(
 
     def by_timing(weights: Array) -> Array:
         sums = np.bincount(cells, weights.ravel(), len(first) * widths * centres).reshape(-1, widths, centres)
-        blur = (0.4, residues.fineness, 1.5 * residues.fineness**2)
-        return ndimage.gaussian_filter(sums, blur, truncate=2.5).reshape(len(first), -1) + 1e-3 / residues.fineness**3
+        smooth = ndimage.gaussian_filter(sums, residues.fineness ** np.arange(3) * _BLUR_STEPS, truncate=2.5)
+        return smooth.reshape(len(first), -1) + _LEAST_COUNT / residues.fineness**3
 
     def by_shape(weights: Array) -> Array:
         return np.bincount(shape, weights.sum(axis=0)) + 1
@@ -152,5 +153,5 @@ def _learnt(
         prior = prior * (by_timing(seen) / by_timing(expected))[:, timing]
         if shapes_too:
             prior *= (by_shape(seen) / by_shape(expected))[shape]
-        prior = (prior / prior.sum() + 1e-4 * first).astype(np.float32)
+        prior = (prior / prior.sum() + _UNLEARNT_A_ROUND * first).astype(np.float32)
     return prior

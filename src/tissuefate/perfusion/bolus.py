@@ -6,8 +6,17 @@ import numpy as np
 
 from ..base.arrays import Array, Bools
 from ..base.notes import Notes
+from ..base.robust import robust_sd
 from ..image import Mask
 from .curves import Curves
+
+_SEPARATE_PEAK = 0.15  # of the height: a smaller rise out of a trough is no second peak
+_SECTORS, _TISSUE_AREAS = 8, (0.15, 0.85)  # quantiles of a curve's area: CSF and core lie under them, and vessels over
+_FOOT = 0.04  # of its peak: where a curve's rise begins
+_VOXELS_PER_ARTERY, _LEAD_S, _MOST_LEAD_S = 500, 3, 6  # one voxel in so many is artery, and leads tissue by about this
+_SHORTEST_TAIL_S = 6.0  # after the tissue's peak: in less, delayed tissue can't show
+_ALREADY_RISING, _ENDS_BELOW = 0.12, -0.1  # of tissue's height, at 1 s and at the end: the baseline held contrast
+_REVIEW_GAP_S, _FAILED_GAP_S = 4.5, 8.0  # of the first pass, which interpolation can't make up
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ def shape_of(curve: Array, times_s: Array) -> Shape:
     first_pass = slice(low[low < peak].max(initial=-1) + 1, low[low > peak].min(initial=len(curve)))
     excess = np.clip(curve[first_pass] - height / 2, 0, None) + 1e-12
     away = [curve[peak:], curve[peak::-1]]
-    second = max(side[side - np.minimum.accumulate(side) > 0.15 * height].max(initial=0) for side in away)
+    second = max(side[side - np.minimum.accumulate(side) > _SEPARATE_PEAK * height].max(initial=0) for side in away)
     return Shape(
         height=height,
         centre_s=float(times_s[first_pass] @ excess / excess.sum()),
@@ -44,7 +53,7 @@ def shape_of(curve: Array, times_s: Array) -> Shape:
 
 def roughness(curve: Array) -> float:
     """The SD of a curve's noise, from third differences over 2 s, which a bolus hardly has."""
-    return float(1.48 * np.median(np.abs(np.diff(curve[::2], 3))) / 20**0.5)
+    return float(robust_sd(np.diff(curve[::2], 3)) / 20**0.5)
 
 
 def tissue_curve(curves: Curves) -> Array:
@@ -52,10 +61,10 @@ def tissue_curve(curves: Curves) -> Array:
     rows = slice(None, None, max(len(curves.values) // 60_000, 1))
     values = curves.values[rows]
     _, y, x = np.unravel_index(np.flatnonzero(curves.mask.values)[rows], curves.mask.grid.shape)
-    sector = ((np.arctan2(y - y.mean(), x - x.mean()) / np.pi + 1) * 4).astype(int) % 8
+    sector = ((np.arctan2(y - y.mean(), x - x.mean()) / np.pi + 1) * (_SECTORS / 2)).astype(int) % _SECTORS
     area = values.sum(axis=1)
-    low, high = np.quantile(area, [0.15, 0.85])
-    members = (sector == np.arange(8)[:, None]) & (area >= low) & (area <= high)
+    low, high = np.quantile(area, _TISSUE_AREAS)
+    members = (sector == np.arange(_SECTORS)[:, None]) & (area >= low) & (area <= high)
     means = (members.astype(np.float32) @ values / members.sum(axis=1, keepdims=True).clip(1))[members.any(axis=1)]
     order = np.argsort([shape_of(mean, curves.times_s).centre_s for mean in means])
     return means[order[: (len(order) + 1) // 2]].mean(axis=0)
@@ -73,14 +82,14 @@ def arrival_s(curves: Curves, region: Mask) -> float:
     # The voxels that are brightest on the way up, next to on the way down, are arteries.
     rising = _foot(mean, peak, share=0.5) + 1
     gain = whole[:, rising] - whole[:, min(2 * peak - rising, len(mean) - 1)]
-    early = whole[np.argsort(gain)[-max(len(gain) // 500, 1) :]].mean(axis=0, dtype=np.float64)
+    early = whole[np.argsort(gain)[-max(len(gain) // _VOXELS_PER_ARTERY, 1) :]].mean(axis=0, dtype=np.float64)
     tissue_foot = _foot(mean, peak)
-    early -= np.median(early[: max(tissue_foot - 3, 1)])
+    early -= np.median(early[: max(tissue_foot - _LEAD_S, 1)])
     arterial_foot = _foot(early, int(early[: peak + 1].argmax()))
-    return float(curves.times_s[max(min(arterial_foot, tissue_foot - 1), tissue_foot - 6, 0)])
+    return float(curves.times_s[max(min(arterial_foot, tissue_foot - 1), tissue_foot - _MOST_LEAD_S, 0)])
 
 
-def _foot(curve: Array, peak: int, share: float = 0.04) -> int:
+def _foot(curve: Array, peak: int, share: float = _FOOT) -> int:
     """Searching back from the peak, the first sample under a share of it."""
     return int(np.flatnonzero(curve[: peak + 1] <= share * curve[peak]).max(initial=0))
 
@@ -92,16 +101,16 @@ def check_bolus(tissue: Array, times_s: Array, least: float, unit: str, notes: N
         late = ", or the scan began after it had passed" if tissue.min() < -least else ""
         notes.add(f"No contrast arrives{late}: the brain changes by only {shape.height:.1f} {unit}.", "failed")
         return False
-    if times_s[-1] - peak_s < 6:
+    if times_s[-1] - peak_s < _SHORTEST_TAIL_S:
         notes.add(
             "The scan ends too soon after the contrast arrives for delayed tissue to show. "
             "Tmax, and absolute CBF and CBV, are unreliable.",
             "failed",
         )
-    elif tissue[1] > 0.12 * shape.height or shape.end < -0.1:
+    elif tissue[1] > _ALREADY_RISING * shape.height or shape.end < _ENDS_BELOW:
         notes.add(
             "Contrast had already arrived when the scan began, so there is no true baseline.",
-            "failed" if shape.end < -0.1 else "review",
+            "failed" if shape.end < _ENDS_BELOW else "review",
         )
     return True
 
@@ -112,8 +121,8 @@ def check_gaps(tissue: Array, times_s: Array, frames_s: Array, usable: Bools, no
     starts, ends = (frames_s[kept[part]][np.diff(kept) > 1] for part in (slice(-1), slice(1, None)))
     # The arteries lead the tissue by some seconds.
     during = np.minimum(ends, shape.centre_s + shape.width_s / 2) - np.maximum(starts, shape.centre_s - shape.width_s)
-    if (gap_s := during.max(initial=0)) > 4.5:
+    if (gap_s := during.max(initial=0)) > _REVIEW_GAP_S:
         notes.add(
             f"The frames that were left out hide {gap_s:.0f} s of the bolus's first pass.",
-            "failed" if gap_s > 8 else "review",
+            "failed" if gap_s > _FAILED_GAP_S else "review",
         )

@@ -8,11 +8,19 @@ from ..anatomy.midline import Midline
 from ..base.arrays import Array
 from ..base.notes import Notes
 from ..base.parallel import thread_map
+from ..base.robust import median_and_sd
 from ..image import Image, Mask, Series
 from .curves import Curves, corrected_samples, on_one_clock
 from .motion import Motion
 
-VESSEL = 3.0
+INNER_MM = 6.0  # the bolus is timed this far inside the brain, clear of the skull and the sinuses
+_LEAST_BRAIN_ML, _LEAST_BRAIN_VOXELS = 5.0, 500
+_LEAST_FRAMES = 5  # with fewer usable ones there is no curve, so all are kept
+_LEAST_SIGNAL = 1e-3  # of the median MR signal, which keeps its logarithm finite
+_BASELINE_FRAMES, _OFF_PLANE_SLICES, _STILL_MM = 12, 0.1, 0.25  # at most; a frame that moved less isn't resampled
+_BLENDING_MM, _END_MM = 1.0, 1.3  # smoothing against noise: of the image across slices, and of the curves' last values
+_END_S, _STEP_MARGIN_MM = 4, 3.0  # a step is judged by the last seconds, and is taken out with this margin
+_STEP_SDS, _STEP_OF_TISSUE, _STEP_OF_OWN = 4.0, 0.2, 0.35  # it exceeds the noise and these shares of the two peaks
 
 
 class NoBrainError(Exception):
@@ -24,16 +32,15 @@ class Concentration:
     """Curves that start from 0, in ``unit``, with the anatomy behind them. ``tissue`` is healthy tissue's mean curve.
 
     ``doubtful`` voxels are those that motion may have disturbed. A vessel's curve can be trusted in ``for_artery`` or
-    ``for_vein``. ``least`` is the lowest tissue curve that counts as a bolus. ``echo_time_s`` is None for CT.
+    ``for_vein``. ``least_bolus`` is the lowest tissue curve that counts as a bolus.
     ``density`` is the baseline with less noise, and ``fluid`` the voxels that are mostly CSF, or bone at the rim.
     """
 
     curves: Curves
     tissue: Array
     unit: str
-    least: float
+    least_bolus: float
     arrival_s: float
-    echo_time_s: float | None
     baseline: Image
     density: Image
     mip: Image
@@ -48,33 +55,21 @@ class Concentration:
     motion: Motion
 
 
-def rising_curves(samples: Array, region: Mask, times_s: Array, echo_time_s: float | None) -> Curves:
-    """Curves (every second) that rise in step with the contrast, from a still scan's samples (voxel, frame).
-
-    They are HU for CT, and R2* up to a constant for MRI, which is what ``echo_time_s`` asks for.
-    """
-    if echo_time_s is not None:
-        samples = np.log(np.maximum(samples, 1e-3 * np.nanmedian(samples[::10]))) / np.float32(-echo_time_s)
-    return on_one_clock(samples, region, times_s)
-
-
-def above_baseline(curves: Curves, arrival_s: float) -> Curves:
-    """Take off each curve's mean up to ``arrival_s``, in place."""
-    values, before = curves.values, (curves.times_s <= arrival_s).astype(np.float32)
-    values -= (values @ (before / before.sum()))[:, None]
-    return curves
-
-
 def still_curves(
     series: Series, motion: Motion, region: Mask, echo_time_s: float | None, notes: Notes
 ) -> tuple[Curves, Image]:
-    """``rising_curves`` of the usable frames without motion, and how far each voxel was blended across slices."""
+    """Curves of the usable frames without motion, and how far each voxel was blended across slices.
+
+    They rise with the contrast: HU for CT, and R2* up to a constant for MRI, which is what ``echo_time_s`` asks for.
+    """
     samples, blending = corrected_samples(series, motion, region)
     times_s = series.times_s
-    if not motion.usable.all() and motion.usable.sum() > 4:
+    if not motion.usable.all() and motion.usable.sum() >= _LEAST_FRAMES:
         samples, times_s = samples[:, motion.usable], times_s[motion.usable]
     notes.method("Each slice was resampled from its own times to 1 s steps with a natural cubic spline.")
-    curves = rising_curves(samples, region, times_s, echo_time_s)
+    if echo_time_s is not None:
+        samples = np.log(np.maximum(samples, _LEAST_SIGNAL * np.nanmedian(samples[::10]))) / np.float32(-echo_time_s)
+    curves = on_one_clock(samples, region, times_s)
     require_brain(curves.mask)
     return curves, blending
 
@@ -92,23 +87,23 @@ def mean_before(series: Series, motion: Motion, time_s: float, notes: Notes) -> 
     def in_first_pose(frame: int) -> Array | None:
         index_map = motion.index_map(frame, series.grid)
         off_plane = abs(index_map[0] @ centre - centre[0]) + np.abs(index_map[0, 1:3]) @ centre[1:3] / 2
-        if frame != first and (off_plane > 0.1 or not motion.usable[frame]):
+        if frame != first and (off_plane > _OFF_PLANE_SLICES or not motion.usable[frame]):
             return None
-        if motion.displacement_mm[frame] < 0.25:
+        if motion.displacement_mm[frame] < _STILL_MM:
             return series.values[frame]
         index_map[0] = (1, 0, 0, 0)
         moved = Image(series.values[frame], replace(series.grid, affine=series.grid.affine @ np.linalg.inv(index_map)))
         values = moved.resampled_to(series.grid).values
         return np.where(np.isnan(values), series.values[first], values)
 
-    count = int(np.clip(np.count_nonzero(series.times_s.max(axis=1) <= time_s + 1e-3) - first, 1, 12))
+    count = int(np.clip(np.count_nonzero(series.times_s.max(axis=1) <= time_s + 1e-3) - first, 1, _BASELINE_FRAMES))
     frames = [values for values in thread_map(in_first_pose, range(first, first + count)) if values is not None]
     return Image(sum(frames[1:], frames[0].astype(np.float32)) / len(frames), series.grid)
 
 
 def disturbance(image: Image, blending: Image) -> Image:
     """By how much blending across slices changes each value: most over and under bone."""
-    smooth = np.pad(image.smoothed(1.0, in_plane=True).values, [(1, 1), (0, 0), (0, 0)], mode="edge")
+    smooth = np.pad(image.smoothed(_BLENDING_MM, in_plane=True).values, [(1, 1), (0, 0), (0, 0)], mode="edge")
     return Image(np.abs(np.diff(smooth, 2, axis=0)) * blending.values, image.grid)
 
 
@@ -120,21 +115,15 @@ def stepped(curves: Curves, tissue: Array, blood: Image, blending: Image) -> Mas
     if not (blending.values > 0).any():
         return Mask.empty(blending.grid)
     late = np.zeros(len(tissue), np.float32)
-    late[-4:] = 0.25
-    end = curves.image(curves.values @ late).smoothed(1.3, in_plane=True)
-    spread = np.subtract(*np.quantile(end.values_in(curves.mask)[::5], [0.84, 0.5]))
-    odd = np.abs(end.values - blood.values * (late @ tissue)) - 0.35 * np.abs(blood.values) * tissue.max()
-    return Image(odd, end.grid).above(4 * spread + 0.2 * tissue.max()) & blending.above(0)
-
-
-def blood_share(curves: Curves, tissue: Array) -> Image:
-    """How much contrast each voxel takes up, where healthy tissue is 1. Over ``VESSEL`` it is a vessel."""
-    return curves.image(curves.values @ (tissue / (tissue @ tissue + 1e-9)).astype(np.float32)).smoothed(
-        0.9, in_plane=True
-    )
+    late[-_END_S:] = 1 / _END_S
+    end = curves.image(curves.values @ late).smoothed(_END_MM, in_plane=True)
+    _, sd = median_and_sd(end.values_in(curves.mask)[::5], below=False)
+    odd = np.abs(end.values - blood.values * (late @ tissue)) - _STEP_OF_OWN * np.abs(blood.values) * tissue.max()
+    steps = Image(odd, end.grid).above(_STEP_SDS * sd + _STEP_OF_TISSUE * tissue.max()) & blending.above(0)
+    return steps.dilated(_STEP_MARGIN_MM, in_plane=True)
 
 
 def require_brain(brain: Mask) -> Mask:
-    if brain.volume_ml < 5 or brain.count < 500:
+    if brain.volume_ml < _LEAST_BRAIN_ML or brain.count < _LEAST_BRAIN_VOXELS:
         raise NoBrainError
     return brain

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.arrays import Array
+from ..base.arrays import Array, Bools
 from ..base.parallel import blocks, kernel, thread_map
 from ..image import Frames, Image, Mask, Series
 from .motion import Motion
 
 # A smaller share of a slice counts as no move, or the estimate's own jitter would blend skull into brain.
 _STILL = 0.04
+_MOST_MISSED, _BASELINE_WEIGHT = 0.15, 0.1  # of the bolus, weighing each frame by its contrast and this much more
+_LONG_GAP = 2.5  # usual steps: a spline would swing with the noise at the ends of a longer gap, so a line bridges it
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,8 @@ class Curves:
         """Which curves lie in ``region``."""
         return region.values[self.mask.values]
 
-    def within(self, region: Mask) -> Curves:
-        return Curves(self.values.take(np.flatnonzero(self.rows(region)), axis=0), self.mask & region, self.times_s)
-
     def cut_down(self, region: Mask) -> Curves:
-        """``within``, in these curves' own memory, which leaves them of no more use."""
+        """The curves in ``region``, in these curves' own memory, which leaves them of no more use."""
         rows = np.flatnonzero(self.rows(region))
         for part in blocks(len(rows), 4096):
             self.values[part] = self.values.take(rows[part], axis=0)
@@ -40,9 +39,7 @@ class Curves:
 
     def image(self, per_voxel: Array) -> Image:
         """One number for each curve, put back in its place."""
-        values = np.full(self.mask.grid.shape, np.nan, np.float32)
-        values[self.mask.values] = per_voxel
-        return Image(values, self.mask.grid)
+        return placed_in(self.mask, per_voxel)
 
     def row_numbers(self) -> Array:
         """For each voxel of the grid the row of its curve, or -1."""
@@ -50,11 +47,35 @@ class Curves:
         numbers[self.mask.values] = np.arange(len(self.values))
         return numbers
 
+    def above_baseline(self, arrival_s: float) -> Curves:
+        """Take off each curve's mean up to ``arrival_s``, in place."""
+        before = (self.times_s <= arrival_s).astype(np.float32)
+        self.values[:] -= (self.values @ (before / before.sum()))[:, None]
+        return self
+
     def means(self) -> Array:
         return self.values @ np.full(len(self.times_s), 1 / len(self.times_s), np.float32)
 
     def highest(self) -> Array:
         return self.values[np.arange(len(self.values)), self.values.argmax(axis=1)]
+
+
+def placed_in(region: Mask, per_voxel: Array) -> Image:
+    """An image from one number for each voxel of ``region``, in array order. It is not measured elsewhere."""
+    values = np.full(region.grid.shape, np.nan, np.float32)
+    values[region.values] = per_voxel
+    return Image(values, region.grid)
+
+
+def neighbour_table(region: Mask, usable: Bools, margin: Array) -> tuple[Array, Array, Array]:
+    """A flat, padded grid that holds each ``usable`` curve's row, or -1; each curve's place in it; and its strides.
+
+    A neighbour up to ``margin`` voxels away is then found by adding a fixed jump to a place.
+    """
+    inside = np.pad(region.values, np.c_[margin, margin])
+    places, numbers = np.flatnonzero(inside), np.full(inside.size, -1, np.int32)
+    numbers[places[usable]] = np.flatnonzero(usable)
+    return numbers, places, np.array(inside.strides)
 
 
 def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Array, Image]:
@@ -70,7 +91,7 @@ def corrected_samples(series: Series, motion: Motion, region: Mask) -> tuple[Arr
     thread_map(
         lambda part: _follow(frames, maps, voxels[part], values[part], blending[part]), blocks(len(voxels), 4096)
     )
-    return values, Curves(values, region, series.times_s).image(blending)
+    return values, placed_in(region, blending)
 
 
 def corrected_frames(frames: Frames, motion: Motion, region: Mask) -> Iterator[Array]:
@@ -79,9 +100,8 @@ def corrected_frames(frames: Frames, motion: Motion, region: Mask) -> Iterator[A
     values, blending = np.empty((len(voxels), 1), np.float32), np.zeros(len(voxels), np.float32)
     for number, frame in enumerate(frames.read()):
         if motion.usable[number]:
-            _follow(
-                np.ascontiguousarray(frame)[None], motion.index_map(number, frames.grid)[None], voxels, values, blending
-            )
+            index_map = motion.index_map(number, frames.grid)
+            _follow(np.ascontiguousarray(frame)[None], index_map[None], voxels, values, blending)
             yield values[:, 0]
 
 
@@ -99,8 +119,8 @@ def on_one_clock(samples: Array, region: Mask, times_s: Array) -> Curves:
     gaps = np.isnan(samples @ np.ones(samples.shape[1], np.float32))
     if gaps.any() and not gaps.all():
         bolus = samples[np.flatnonzero(~gaps)[::16]].mean(axis=0)
-        importance = np.abs(bolus - bolus[0]) + 0.1 * np.ptp(bolus) + 1e-9
-        bridged = np.flatnonzero(gaps)[np.isnan(samples[gaps]) @ importance < 0.15 * importance.sum()]
+        importance = np.abs(bolus - bolus[0]) + _BASELINE_WEIGHT * np.ptp(bolus) + 1e-9
+        bridged = np.flatnonzero(gaps)[np.isnan(samples[gaps]) @ importance < _MOST_MISSED * importance.sum()]
         samples[bridged] = _bridged(samples[bridged])
         gaps[bridged] = False
     measured = np.zeros(region.grid.shape, bool)
@@ -124,8 +144,7 @@ def spline_weights(times_s: Array, clock_s: Array) -> Array:
     """The matrix (clock, time) of cubic spline interpolation. Beyond either end, a curve holds its value."""
     steps = np.diff(times_s)
     usual, tick = np.median(steps), clock_s[1] - clock_s[0]
-    # Across a long gap a spline would swing with the noise at its ends, so straight lines bridge those.
-    pieces = np.where(steps > 2.5 * usual, np.rint(steps / usual), 1).astype(int)
+    pieces = np.where(steps > _LONG_GAP * usual, np.rint(steps / usual), 1).astype(int)
     knots = np.interp(np.arange(pieces.sum() + 1), np.r_[0, np.cumsum(pieces)], times_s)
     at_knots = np.column_stack([np.interp(knots, times_s, unit) for unit in np.eye(len(times_s))])
 

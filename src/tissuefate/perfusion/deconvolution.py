@@ -15,6 +15,9 @@ from .fitting import Fit, Layout, Problem, refined_peak
 
 HAEMATOCRIT_OVER_DENSITY = 0.733 / 1.04
 SCALE_SENTENCE = "CBF and CBV assume a haematocrit factor of 0.733 and a density of 1.04 g/mL."
+_UNEVEN = 0.01  # of the mean step: times whose steps differ by more are resampled
+_ALIKE_MM, _ALIKE_VOXELS = 3.0, 1.5  # how far tissue tends to be alike, in a mask and in a bare array
+_SHORTEST_SCAN_S, _LONGEST_STEP_S = 3.0, 30.0  # past these, times are in minutes or milliseconds
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ METHODS = {
         cuts={"ct": 0.10, "mr": 0.15},
     ),
     "osvd": Method(
-        "oscillation:oscillation_limited",
+        "svd:oscillation_limited",
         "Curves were deconvolved by block-circulant singular value decomposition, with each voxel's cut raised in "
         "steps of 5 % until the oscillation index of its residue fell under 0.035.",
     ),
@@ -170,7 +173,7 @@ def deconvolve(
     step_s = float(steps.mean())
     with np.errstate(invalid="ignore", over="ignore"):
         flat = flat.astype(np.float32, copy=False)
-        if np.ptp(steps) > 0.01 * step_s:
+        if np.ptp(steps) > _UNEVEN * step_s:
             weights = spline_weights(times, np.arange(times[0], times[-1] + 1e-6))
             flat, artery, step_s = flat @ weights.T.astype(np.float32), weights @ artery, 1.0
         area = flat @ np.full(len(artery), 1 / artery.sum(), np.float32)
@@ -203,10 +206,10 @@ def deconvolve(
 
 def _layout(shape: tuple[int, ...], where: Mask | None) -> Layout | None:
     if where is None:
-        return Layout(np.ones(shape, bool), np.full(len(shape), 1.5)) if len(shape) > 1 else None
+        return Layout(np.ones(shape, bool), np.full(len(shape), _ALIKE_VOXELS)) if len(shape) > 1 else None
     if shape != (where.count,):
         raise InputError(f"The mask holds {where.count} voxels, but the curves are {shape}. Give one row for each.")
-    return Layout(where.values, 3.0 / where.grid.spacing_mm)
+    return Layout(where.values, _ALIKE_MM / where.grid.spacing_mm)
 
 
 def _checked_cut(method: str, cut: float | None) -> float:
@@ -227,7 +230,7 @@ def _check_arrays(values: Array, artery: Array, times: Array, scale: float) -> N
         )
     if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
         raise InputError("times_s must rise from each sample to the next.")
-    if np.ptp(times) < 3 or np.median(np.diff(times)) > 30:
+    if np.ptp(times) < _SHORTEST_SCAN_S or np.median(np.diff(times)) > _LONGEST_STEP_S:
         raise InputError(f"times_s spans {np.ptp(times):g} in {len(times)} samples. Give the times in seconds.")
     if not (np.isfinite(artery).all() and artery.sum() > 0):
         raise InputError("The aif has no positive, finite area. Give concentration, with the baseline taken off.")

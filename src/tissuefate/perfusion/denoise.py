@@ -10,13 +10,17 @@ from ..base.arrays import Array
 from ..base.notes import Notes
 from ..base.parallel import blocks, kernel, thread_map
 from ..image import Grid, Mask
-from .curves import Curves
+from .curves import Curves, neighbour_table
 
-_COMPONENTS = 4
+_COMPONENTS, _NOISE_COMPONENTS = 4, 5  # the leading temporal components tell curves apart, and the next show the noise
 # The width of each pass in mm, and the signal-to-noise ratio under which a voxel still needs it. Narrow passes come
 # first, so that the wide ones compare curves with little noise left in them.
 _PASSES = ((1.3, np.inf), (2.7, 30.0), (4.5, 9.0), (7.0, 5.0), (1.3, 60.0))
-_TOLERANCE = 1.5
+_FADING = 1.5  # a pass fades out at this many times its signal-to-noise ratio
+_TOLERANCE, _UNLIKE = 1.5, 6  # times the noise's variance: the width of the similarity weight, and where it is cut off
+_NARROW_MM, _FILLING_MM = 3, 5  # the widest pass for vessels and CSF, and for filling a doubtful voxel for good
+_STRIDE_SDS, _REACH_SDS = 1.1, 2.25  # earlier passes have blurred enough for a neighbourhood to skip voxels
+_LEAST_LEFT = 0.45  # of the noise, after a pass: neighbours share theirs, which limits what averaging them gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Denoised:
 def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> Denoised:
     """Filter within each of ``kinds`` (vessels, CSF) and within the rest, which is tissue.
 
-    A ``doubtful`` voxel lends nothing, and takes the curve of the tissue beside it; it is dropped if there is none.
+    A ``doubtful`` voxel enters no average, and takes the curve of the tissue beside it; without any, it is dropped.
     """
     kind = np.zeros(len(curves.values), np.int8)
     for number, region in enumerate(kinds, start=1):
@@ -39,13 +43,9 @@ def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> 
     sample = np.flatnonzero(known & (kind == 0))
     sample = sample[:: max(len(sample) // 10_000, 1)]
 
-    # Padding the grid once lets a neighbour be found by adding a fixed jump to a voxel's place.
     neighbourhoods = [_neighbourhood(curves.mask.grid, sigma_mm) for sigma_mm, _ in _PASSES]
     margin = np.abs(np.vstack([steps for steps, _ in neighbourhoods])).max(axis=0)
-    lenders = np.pad(curves.row_numbers(), np.c_[margin, margin], constant_values=-1)
-    strides, lenders = np.array(lenders.strides) // lenders.itemsize, lenders.ravel()
-    places = np.flatnonzero(lenders >= 0)
-    lenders[places[~known]] = -1
+    numbers, places, strides = neighbour_table(curves.mask, known, margin)
 
     values, buffers = curves.values, cycle([np.empty_like(curves.values), np.empty_like(curves.values)])
     share_left = np.ones(len(values), np.float32)
@@ -58,24 +58,24 @@ def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> 
         basis, noise = noise_in(values)
         guide = values @ basis
         snr = np.hypot(guide[:, 0], guide[:, 1]) / noise
-        # Vessels and CSF are narrow, and get only the narrow passes.
-        need = np.where(known, np.clip(2 - 2 * snr / (1.5 * enough), 0, 1) * ((kind == 0) | (sigma_mm < 3)), 1)
+        applies = (kind == 0) | (sigma_mm < _NARROW_MM)
+        need = np.where(known, np.clip(2 - 2 * snr / (_FADING * enough), 0, 1) * applies, 1)
         result, left = next(buffers), np.empty(len(values), np.float32)
         voxels = (values, guide, noise * np.float32(_TOLERANCE**0.5), kind, known, need.astype(np.float32))
-        one_block = partial(_tips, *voxels, lenders, places, steps @ strides, weights, result, left)
+        one_block = partial(_tips, *voxels, numbers, places, steps @ strides, weights, result, left)
         thread_map(one_block, [(part.start, part.stop) for part in blocks(len(values), 16_384)])
         values = result
         share_left *= np.where(left > 0, left, 1)
-        if sigma_mm < 5:
+        if sigma_mm < _FILLING_MM:
             filled = np.flatnonzero(~known & (left > 0))
-            known[filled], lenders[places[filled]] = True, filled
+            known[filled], numbers[places[filled]] = True, filled
     noise = noise_in(values)[1]
     notes.method(
         "Curves were denoised with a time-intensity profile similarity filter (a spatial Gaussian of 3 mm, widened "
         "where the signal was weak), apart from vessels and CSF."
     )
     kept = Curves(values, curves.mask, curves.times_s)
-    return Denoised(kept if known.all() else kept.within(kept.image(known).above(0)), noise[known])
+    return Denoised(kept if known.all() else kept.cut_down(kept.image(known).above(0)), noise[known])
 
 
 def _components(sample: Array) -> tuple[Array, float]:
@@ -84,16 +84,16 @@ def _components(sample: Array) -> tuple[Array, float]:
     sample = sample - sample.mean(axis=1, keepdims=True)
     power, vectors = np.linalg.eigh((sample.T @ sample).astype(float) / len(sample))
     power, vectors = power[::-1], vectors[:, ::-1]
-    noise = np.sqrt(max(np.median(power[_COMPONENTS : _COMPONENTS + 5]), 1e-10 * power[0]))
+    noise = np.sqrt(max(np.median(power[_COMPONENTS : _COMPONENTS + _NOISE_COMPONENTS]), 1e-10 * power[0]))
     return np.ascontiguousarray(vectors[:, :_COMPONENTS], np.float32), float(noise)
 
 
 def _neighbourhood(grid: Grid, sigma_mm: float) -> tuple[Array, Array]:
-    """Steps in voxels and their Gaussian weights. Earlier passes have blurred enough for the steps to skip voxels."""
-    stride = np.maximum(np.rint(1.1 * sigma_mm / grid.spacing_mm), 1).astype(int)
+    """Steps in voxels and their Gaussian weights."""
+    stride = np.maximum(np.rint(_STRIDE_SDS * sigma_mm / grid.spacing_mm), 1).astype(int)
     steps = (np.indices((3, 5, 5)).reshape(3, -1).T - [1, 2, 2]) * stride
     distance = np.linalg.norm(steps * grid.spacing_mm, axis=1) / sigma_mm
-    near = distance < 2.25
+    near = distance < _REACH_SDS
     return steps[near], np.exp(-(distance[near] ** 2) / 2).astype(np.float32)
 
 
@@ -105,7 +105,7 @@ def _tips(
     kind: Array,
     known: Array,
     need: Array,
-    lenders: Array,
+    numbers: Array,
     places: Array,
     jumps: Array,
     weights: Array,
@@ -120,7 +120,7 @@ def _tips(
         total[:] = 0
         weight_sum, square_sum = np.float32(0), np.float32(0)
         for tap in range(len(jumps) if need[row] > 0 else 0):
-            other = lenders[places[row] + jumps[tap]]
+            other = numbers[places[row] + jumps[tap]]
             if other < 0 or kind[other] != kind[row]:
                 continue
             weight = weights[tap]
@@ -130,7 +130,7 @@ def _tips(
                     difference += (guide[row, component] - guide[other, component]) ** 2
                 # Equal tissue differs by the sum of the two noise variances along each component.
                 difference /= np.float32(2 * _COMPONENTS) * (noise[row] ** 2 + noise[other] ** 2)
-                if difference > 6:
+                if difference > _UNLIKE:
                     continue
                 weight *= np.exp(-difference)
             weight_sum += weight
@@ -141,5 +141,4 @@ def _tips(
         scale = share / max(weight_sum, np.float32(1e-20))
         for time in range(times):
             result[row, time] = (np.float32(1) - share) * values[row, time] + scale * total[time]
-        # Neighbours share their noise after the first pass, which limits what averaging them gains.
-        left[row] = max(1 - share + share * np.sqrt(square_sum) / weight_sum, 0.45) if weight_sum > 0 else 0
+        left[row] = max(1 - share + share * np.sqrt(square_sum) / weight_sum, _LEAST_LEFT) if weight_sum > 0 else 0

@@ -13,30 +13,33 @@ from ..base.spelling import named
 from ..image import Image, Mask, Series
 from ..image.regional import regional_mean
 from .bolus import arrival_s, shape_of, tissue_curve
-from .concentration import (
-    VESSEL,
-    Concentration,
-    above_baseline,
-    blood_share,
-    disturbance,
-    mean_before,
-    require_brain,
-    stepped,
-    still_curves,
-)
+from .concentration import INNER_MM, Concentration, disturbance, mean_before, require_brain, stepped, still_curves
+from .curves import placed_in
 from .deconvolution import HAEMATOCRIT_OVER_DENSITY, deconvolve
 from .motion import estimate_motion
-from .vessels import Vessel, Vessels
+from .vessels import VESSEL, Vessel, Vessels, blood_share
 
 Relaxation = Literal["kjolby", "linear"]
 
 # By field strength in T: tissue has ΔR2* = rC, and blood ΔR2* = aC + bC², with C in mM.
 KJOLBY = {1.5: (44.0, 7.6, 0.574), 3.0: (87.0, 0.49, 2.6)}
+_FIELD_WITHIN_T = 0.2  # a "3 T" magnet may report 2.89 T
+_FIRST_PASS_S, _WIDER = (
+    12.0,
+    1.05,
+)  # up to this long after its centre, an AIF may be this much wider than tissue's curve
+_LEAST_BOLUS = 0.02  # the share of its signal that healthy tissue must lose
+_UNSTEADY = 0.008  # of the first frame's signal: a smaller fall to the next frame is the steady state
+# Of the brain's median signal: what is darker is bone or air, what motion may change, and where noise cuts a curve off.
+_NO_TISSUE, _BEARABLE, _NOISE_FLOOR = 0.4, 0.04, 0.07
+_BLOODLESS, _CSF_BRIGHT, _CSF_PAIRED_MM = 0.35, 1.2, 4.0  # CSF, against tissue's contrast and its surroundings' signal
+_COARSE_MM = 4.0  # voxels this large are enough for the coil's shading
 # Of the signal within 25 mm. A brighter voxel is mostly CSF, and a darker one near the surface is mostly bone or air.
 _BRIGHT, _DARK, _SURFACE_MM, _SHADING_MM = 1.22, 0.85, 8.0, 25.0
 _NORMAL_CBV = 3.1  # mL/100 mL: about 4 in grey matter and 2 in white
 # The carotid siphon and tip, M1, its division and the insular branches, on the right in MNI mm.
 _ARTERY_PLACES = np.array([(13, 2, -30), (14, 1, -19), (27, 5, -16), (38, 9, -13), (43, 5, -3), (43, -10, 5)], float)
+_ARTERY_SD_MM, _ELSEWHERE = 12.0, 0.5  # how far arteries stray from those places, and the weight of any other
 
 
 def dsc_concentration(
@@ -56,7 +59,7 @@ def dsc_concentration(
 
     silent = Mask(series.values[motion.usable].min(axis=0) <= 0, series.grid)
     raw, blending = still_curves(series, motion, (rough | also) - silent, echo_s, notes)
-    arrival = arrival_s(raw, rough.eroded(6.0, in_plane=True))
+    arrival = arrival_s(raw, rough.eroded(INNER_MM, in_plane=True))
     baseline = mean_before(series, motion, arrival, notes)
     brain = require_brain(given_brain or mr_brain(baseline) & rough)
     if left_out := (silent & brain).count:
@@ -65,22 +68,19 @@ def dsc_concentration(
     notes.method("Signal was converted to ΔR2* = -ln(S / S₀) / TE.")
     notes.add("Absolute CBF and CBV from DSC-MRI depend on the artery's voxels. Relative values and times are sounder.")
 
-    curves = above_baseline(raw.cut_down(brain | also), arrival)
+    curves = raw.cut_down(brain | also).above_baseline(arrival)
     tissue, mip, midline = tissue_curve(curves), curves.image(curves.highest()), find_midline(baseline, brain)
     blood = blood_share(curves, tissue)
     typical = float(np.median(baseline.values_in(brain)))
-    inner = (brain - baseline.below(0.4 * typical)).eroded(1.01 * series.grid.spacing_mm[1:].max(), in_plane=True)
-    steps = stepped(curves, tissue, blood, blending).dilated(3.0, in_plane=True)
-    moved = disturbance(baseline, blending).above(0.04 * typical) | steps
-    # Where the signal sinks into the noise, the top of the curve is cut off.
-    saturated = Image(baseline.values * np.exp(-echo_s * mip.values), series.grid).below(0.07 * typical)
+    inner = (brain - baseline.below(_NO_TISSUE * typical)).eroded(series.grid.at_least_a_pixel(), in_plane=True)
+    moved = disturbance(baseline, blending).above(_BEARABLE * typical) | stepped(curves, tissue, blood, blending)
+    saturated = Image(baseline.values * np.exp(-echo_s * mip.values), series.grid).below(_NOISE_FLOOR * typical)
     return Concentration(
         curves=curves,
         tissue=tissue,
         unit="1/s" if echo_time_s else "arbitrary units",
-        least=0.02 / echo_s,
+        least_bolus=_LEAST_BOLUS / echo_s,
         arrival_s=arrival,
-        echo_time_s=echo_s,
         baseline=baseline,
         density=baseline,
         mip=mip,
@@ -105,10 +105,9 @@ def artery_prior(contrast: Concentration, notes: Notes) -> Image:
     )
     points = contrast.for_artery.points()
     distance_mm = np.min([np.linalg.norm(points - place, axis=1) for place in places], axis=0)
-    weights = np.zeros(contrast.for_artery.grid.shape, np.float32)
-    weights[contrast.for_artery.values] = 0.5 + 0.5 * np.exp(-((distance_mm / 12) ** 2) / 2)
+    weights = _ELSEWHERE + (1 - _ELSEWHERE) * np.exp(-((distance_mm / _ARTERY_SD_MM) ** 2) / 2)
     notes.method("The search for the artery favoured the carotid and middle cerebral arteries' places in MNI space.")
-    return Image(weights, contrast.for_artery.grid)
+    return placed_in(contrast.for_artery, weights)
 
 
 def in_blood(
@@ -127,7 +126,7 @@ def in_blood(
     if relaxation == "linear" or contrast.unit != "1/s":
         notes.method("Concentration was taken as proportional to ΔR2*.")
         return artery, vein
-    field = next((field for field in KJOLBY if abs(field - (field_strength_t or 0)) < 0.2), None)
+    field = next((field for field in KJOLBY if abs(field - (field_strength_t or 0)) < _FIELD_WITHIN_T), None)
     if field is None:
         known = f"is unknown (give {named.field_strength_t})" if field_strength_t is None else "is neither 1.5 nor 3 T"
         notes.add(f"The field strength {known}, so concentration is linear in ΔR2*.")
@@ -141,9 +140,9 @@ def in_blood(
 
     def breadth(curve: Array) -> float:
         shape = shape_of(curve, contrast.curves.times_s)
-        return float(curve[contrast.curves.times_s <= shape.centre_s + 12].sum() / shape.height)
+        return float(curve[contrast.curves.times_s <= shape.centre_s + _FIRST_PASS_S].sum() / shape.height)
 
-    if relaxation is None and breadth(converted(artery).curve) > 1.05 * breadth(contrast.tissue):
+    if relaxation is None and breadth(converted(artery).curve) > _WIDER * breadth(contrast.tissue):
         notes.add("The artery's voxels don't behave as pure blood, so concentration is linear in ΔR2*.")
         return artery, vein
     notes.method(f"Concentration followed Kjølby's relations for {field:g} T: linear in tissue, quadratic in blood.")
@@ -166,7 +165,7 @@ def _unsteady_frames(signal: Array) -> int:
     steps = -np.diff(signal[: trough + 1]) / signal[0]
     # The approach to a steady state slows with every frame, and the bolus's fall speeds up.
     count = 0
-    while count + 1 < len(steps) and steps[count] > max(0.008, steps[count + 1]):
+    while count + 1 < len(steps) and steps[count] > max(_UNSTEADY, steps[count + 1]):
         count += 1
     return count
 
@@ -179,9 +178,9 @@ def _mostly_not_tissue(baseline: Image, brain: Mask) -> Mask:
 
 def _csf(blood: Image, baseline: Image, midline: Midline) -> Mask:
     """What takes up no contrast, and is either brighter than the brain around it or alike on both sides."""
-    bloodless = blood.below(0.35)
-    coarse = baseline.binned(baseline.grid.factors_for(4.0, 4.0)).smoothed(25.0)
+    bloodless = blood.below(_BLOODLESS)
+    coarse = baseline.binned(baseline.grid.factors_for(_COARSE_MM, _COARSE_MM)).smoothed(_SHADING_MM)
     shading = Image(np.nan_to_num(coarse.values, nan=float(np.nanmedian(coarse.values))), coarse.grid)
-    bright = Image(baseline.values / shading.resampled_to(baseline.grid).values, baseline.grid).above(1.2)
-    paired = bloodless.resampled_to(bloodless.grid, midline.mirror()).dilated(4.0)
+    bright = Image(baseline.values / shading.resampled_to(baseline.grid).values, baseline.grid).above(_CSF_BRIGHT)
+    paired = bloodless.resampled_to(bloodless.grid, midline.mirror()).dilated(_CSF_PAIRED_MM)
     return bloodless & (bright | paired)

@@ -18,7 +18,7 @@ _NO_FLOW, _ON_TIME_S = 0.12, 6.0
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
+class Uncertainty:
     """How far this scan's maps may be off. ``noise`` is each voxel's, as a share of its own curve, and ``usual_noise``
     that of healthy tissue. ``shading`` is the error that whole frames share, as a share of healthy tissue's curve.
     """
@@ -35,7 +35,7 @@ class PerfusionMaps:
     """CBF in mL/100 mL/min, CBV in mL/100 mL, and times in s. TTP counts from the start of the scan.
 
     ``untimed`` voxels had no bolus to time. ``delay`` is None unless the method fits one. Only the default method has
-    ``relative`` maps, against each voxel's own kind of tissue, and their ``doubt``.
+    ``relative`` maps, against each voxel's own kind of tissue, and their ``uncertainty``.
     """
 
     cbf: Image
@@ -46,7 +46,7 @@ class PerfusionMaps:
     untimed: Mask
     delay: Image | None = None
     relative: dict[str, Image] | None = None
-    doubt: Doubt | None = None
+    uncertainty: Uncertainty | None = None
 
     def by_name(self) -> dict[str, Image]:
         return {name: image for name, image in vars(self).items() if isinstance(image, Image)}

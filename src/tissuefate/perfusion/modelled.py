@@ -17,12 +17,13 @@ from .concentration import Concentration
 from .deconvolution import HAEMATOCRIT_OVER_DENSITY, METHODS, SCALE_SENTENCE
 from .denoise import Denoised
 from .fitting import Problem, refined_peak
-from .maps import Doubt, PerfusionMaps
-from .normal import better_half, normal_level
+from .maps import PerfusionMaps, Uncertainty
+from .normal import better_half, relative_to_normal
 from .pooling import RADII_MM, Pool
 from .vessels import check_healthy_tmax
 
-LATE_S, DEAD_FLOW = 6.0, 0.3
+LATE_S, DEAD_FLOW = 6.0, 0.3  # the trials' thresholds on Tmax and relative CBF
+LEAST_REFERENCE = 0.1  # of the tissue: with less that is healthy, there is no reference
 _LIVING_FLOW = 0.6  # of the better hemisphere's median: tissue with less is no reference, even if it is on time
 _HEALTHY_QUANTILE = 0.4  # of Tmax in the reference, which stays clear of a stenosis on one side
 _HEALTHY_S = 3.7  # the most that this may be: a delay of 1 s and an MTT over 5 s
@@ -32,6 +33,7 @@ _AROUND_MM, _SLOPE_MM = 8.0, 2.0  # the level outside an edge is taken this far 
 _VESSEL_MM = 2.5  # a narrower gap in a core is a vessel that fills over it
 _EDGE_FLOW = 0.45  # the most that an edge's half-way level may be, lest a core beside normal tissue leak into it
 _FIT_MM = 4.0  # pooled curves this close are alike enough to share a fit
+_STEPS_MM = _FIT_MM / 3  # smooths the steps between those fits away
 _TIMED_SNR = 4.0  # a weaker bolus has no time of its own, and gets the prior's
 _DETAIL_SD = 0.25  # how much a voxel's blood differs from what its brightness predicts
 
@@ -58,7 +60,7 @@ def modelled_maps(
     tissue = ((contrast.brain & contrast.curves.mask) - contrast.fluid).resampled_to(pool.mask.grid)
 
     first = _fit(pool, [known], aif)
-    core = _core(_relative(first.cbf, _reference(first, tissue, midline), midline), tissue) & known
+    core = _core(relative_to_normal(first.cbf, _reference(first, tissue, midline), midline), tissue) & known
     late = first.tmax.above(LATE_S) - core
     pool = pool.within([late, core])
     found = _fit(pool, [known - late - core, late, core], aif)
@@ -86,8 +88,8 @@ def modelled_maps(
         ttp=fine(found.ttp),
         delay=Image(tmax.values - mtt.values / 2, brain.grid),
         untimed=(fine_noise := fine(noise)).above(1 / _TIMED_SNR),
-        relative={name: fine(_relative(image, reference, midline)) for name, image in ratios.items()},
-        doubt=Doubt(
+        relative={name: fine(relative_to_normal(image, reference, midline)) for name, image in ratios.items()},
+        uncertainty=Uncertainty(
             noise=fine_noise,
             usual_noise=float(np.median(noise.values_in(reference))),
             shading=float(np.std(aif.shading) / np.std(contrast.tissue)),
@@ -127,7 +129,7 @@ def _fit(pool: Pool, regions: list[Mask], aif: FittedAif) -> _Fitted:
         values[kind > 0] = per_group[group]
         stepped = pool.image(values)
         for region in regions:
-            stepped.values[region.values] = stepped.within(region).smoothed(_FIT_MM / 3).values[region.values]
+            stepped.values[region.values] = stepped.within(region).smoothed(_STEPS_MM).values[region.values]
         return stepped
 
     scale = 100 * HAEMATOCRIT_OVER_DENSITY
@@ -139,11 +141,7 @@ def _reference(found: _Fitted, tissue: Mask, midline: Midline) -> Mask:
     half = better_half(found.cbf, tissue & found.cbf.measured(), midline)
     flowing = tissue & found.cbf.above(_LIVING_FLOW * np.median(found.cbf.values_in(half)))
     healthy = flowing - found.tmax.above(LATE_S)
-    return healthy if healthy.count > 0.1 * half.count else half
-
-
-def _relative(image: Image, reference: Mask, midline: Midline) -> Image:
-    return Image(image.values / normal_level(image, reference, midline).values, image.grid)
+    return healthy if healthy.count > LEAST_REFERENCE * half.count else half
 
 
 def _core(flow: Image, tissue: Mask) -> Mask:

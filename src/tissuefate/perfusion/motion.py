@@ -24,7 +24,21 @@ _LEAST_BLUR_PIXELS = 0.85
 _SHELL_MM, _RIM_MM = 7.0, 3.0
 _AIR_HU, _HIGHEST_BRAIN_HU = -1024, 100
 # In a still head, the brain's rim changes no more than its middle from the first frame to the last.
-_RIM_CHANGE = 3.0
+_RIM_CHANGE, _CHANGE_QUANTILE = 3.0, 0.9
+_STRIPPED, _ONE_MASK = 0.6, 0.99  # of the brain's surroundings hold one value, and of those still do in the last frame
+# Thick slices leave some misfit after any move across them, so a frame must also stand out from this quantile of all.
+_OUTLIER, _USUAL_QUANTILE = 2.5, 0.75
+# Quality control: the share of frames left out, the largest move, and jumps between frames, which blur a frame itself.
+_FAILED_UNFIT, _REVIEW_MM, _FAILED_MM = 0.25, 10, 25
+_JUMP_MM, _REVIEW_JUMPS, _FAILED_JUMP_SHARE = 3, 4, 0.3
+_THICK_BLURS = 1.5  # slices thicker than this many blurs aren't blurred across
+# The skull is too round to show rotation alone, so edges inside the brain have a share of the landmarks.
+_SHELL_SHARE, _INTERIOR_SHARE, _EDGE_QUANTILE = 0.7, 0.3, 0.6
+# A landmark's error: this quantile of the slopes, and shares of its own slope and of the curvature across slices.
+_NOISE_QUANTILE, _SLOPE_ERROR, _CURVATURE_ERROR = 0.15, 0.05, 0.1
+_CAUCHY = 6  # a landmark with this many times the median squared error has half its weight
+_DAMPING = 1e-3  # holds still whatever the slab can't show, such as a shift along a cylinder
+_MOST_STEPS, _SETTLED_PIXELS, _LEAST_SEEN = 30, 0.01, 0.1  # a fit fails with a smaller share of landmarks in the slab
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +75,10 @@ def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0
         misfit_mm.append(misfit)
         start = pose if misfit < unfit_mm else start
 
-    # Thick slices leave some misfit after any move across them, so a frame must also stand out from the others.
     harmless_mm = max(_HARMLESS_MM, _HARMLESS_PIXELS * series.grid.spacing_mm[1])
-    limit_mm = np.clip(2.5 * np.quantile(misfit_mm[first:], 0.75, method="lower"), harmless_mm, unfit_mm)
+    limit_mm = np.clip(
+        _OUTLIER * np.quantile(misfit_mm[first:], _USUAL_QUANTILE, method="lower"), harmless_mm, unfit_mm
+    )
     limit_mm += series.grid.spacing_mm[1] * _signal_lost(series, brain, first)
     points = levels[0].world[levels[0].interior]
     moved = np.array([apply_affine(pose, points) - points for pose in poses])
@@ -88,32 +103,31 @@ def _judge(motion: Motion, first: int, jumps_mm: Array, notes: Notes) -> None:
         notes.add(
             f"Motion couldn't be corrected in {unfit.size} of {len(motion.usable)} frames "
             f"({numbered(unfit)}), so they were left out.",
-            "failed" if share > 0.25 else "review" if unfit.size > 1 else "ok",
+            "failed" if share > _FAILED_UNFIT else "review" if unfit.size > 1 else "ok",
         )
-    largest = motion.displacement_mm[motion.usable].max()
-    if largest > 10 or np.count_nonzero(jumps_mm > 3) > 4:
+    largest, jumps = motion.displacement_mm[motion.usable].max(), np.count_nonzero(jumps_mm > _JUMP_MM)
+    if largest > _REVIEW_MM or jumps > _REVIEW_JUMPS:
         notes.add(
-            f"Motion was violent: the head moved by up to {largest:.0f} mm, and by over 3 mm in "
-            f"{np.count_nonzero(jumps_mm > 3)} of {jumps_mm.size} steps between frames. "
-            "Correction can't undo movement within a frame.",
-            "failed" if largest > 25 or np.mean(jumps_mm > 3) > 0.3 else "review",
+            f"Motion was violent: the head moved by up to {largest:.0f} mm, and by over {_JUMP_MM} mm in {jumps} of "
+            f"{jumps_mm.size} steps between frames. Correction can't undo movement within a frame.",
+            "failed" if largest > _FAILED_MM or jumps / jumps_mm.size > _FAILED_JUMP_SHARE else "review",
         )
 
 
 def _stripped_fill(frame: Image, brain: Mask) -> float | None:
     """The one value that surrounds a skull-stripped brain; None if the skull is there."""
     around = frame.values_in(brain.dilated(_SHELL_MM, in_plane=True) - brain)
-    return float(fill) if around.size and np.mean(around == (fill := np.median(around))) > 0.6 else None
+    return float(fill) if around.size and np.mean(around == (fill := np.median(around))) > _STRIPPED else None
 
 
 def _check_stripping(first: Image, last: Image, brain: Mask, fill: float, notes: Notes) -> None:
     """One mask over all frames is an edge that stands still, whatever the head does."""
     outside = brain.dilated(_SHELL_MM, in_plane=True).values & (first.values == fill) & ~brain.values
-    middle = brain.eroded(max(_RIM_MM, 1.01 * brain.grid.spacing_mm[1]), in_plane=True)
-    if np.mean(last.values[outside] == fill) < 0.99 or not 0 < middle.count < brain.count:
+    middle = brain.eroded(brain.grid.at_least_a_pixel(_RIM_MM), in_plane=True)
+    if np.mean(last.values[outside] == fill) < _ONE_MASK or not 0 < middle.count < brain.count:
         return
     change = np.abs(last.values - first.values)
-    at_rim, within = (np.quantile(change[part.values], 0.9) for part in (brain - middle, middle))
+    at_rim, within = (np.quantile(change[part.values], _CHANGE_QUANTILE) for part in (brain - middle, middle))
     if at_rim > _RIM_CHANGE * within:
         notes.add(
             "The skull was stripped with one mask while the head still moved, and that motion can't be corrected. "
@@ -131,7 +145,7 @@ def _pyramid(frame: Image, fill: float | None) -> list[Image]:
     for pixel_mm, blur_mm, _ in reversed(_LEVELS):
         frame = frame.binned(frame.grid.factors_for(pixel_mm, pixel_mm))
         blur_mm = max(blur_mm, _LEAST_BLUR_PIXELS * frame.grid.spacing_mm[1:].max())
-        levels.insert(0, frame.smoothed(blur_mm, in_plane=frame.grid.spacing_mm[0] > blur_mm * 1.5))
+        levels.insert(0, frame.smoothed(blur_mm, in_plane=frame.grid.spacing_mm[0] > blur_mm * _THICK_BLURS))
     return levels
 
 
@@ -144,7 +158,7 @@ class _Landmarks:
     brain: Array
     values: Array
     jacobian: Array
-    trust: Array
+    precision: Array
     slope: Array
     centre: Array
 
@@ -155,16 +169,15 @@ class _Landmarks:
         gradient = np.stack([part[1:-1] for part in np.gradient(values)], axis=-1) @ np.linalg.inv(grid.affine[:3, :3])
         steepness = np.linalg.norm(gradient, axis=-1)
         # The skull is taken only this far out, so that the head holder, which doesn't move, stays out of it.
-        # The skull is too round to show rotation alone, so edges inside the brain have a share of their own.
-        reach_mm = max(_SHELL_MM, 1.01 * grid.spacing_mm[1:].max())
+        reach_mm = grid.at_least_a_pixel(_SHELL_MM)
         core = inside.eroded(reach_mm, in_plane=True)
         shell = inside.dilated(reach_mm, in_plane=True) - core
         chosen = []
-        for region, part in ((shell, 0.7), (core, 0.3)):
+        for region, part in ((shell, _SHELL_SHARE), (core, _INTERIOR_SHARE)):
             # A mask that fills the image has no shell, and a thin one no core, or no voxel at all on this grid.
             index = np.flatnonzero(next(one for one in (region, inside, ~inside) if one.count).values)
             strength = steepness.ravel()[index]
-            strong = index[strength >= np.quantile(strength, 0.6)]
+            strong = index[strength >= np.quantile(strength, _EDGE_QUANTILE)]
             chosen.append(np.random.default_rng(0).permutation(strong)[: int(part * count)])
         where = np.unravel_index(np.concatenate(chosen), grid.shape)
         world = grid.to_world(np.column_stack(where))
@@ -172,11 +185,12 @@ class _Landmarks:
         slope = steepness[where]
         # Between thick slices, interpolation errs by an amount that grows with the curvature across them.
         curvature = np.abs(np.diff(values, 2, axis=0))[where]
-        trust = 1 / (np.quantile(slope, 0.15) ** 2 + (0.05 * slope) ** 2 + (0.1 * curvature) ** 2 + 1e-12)
+        noise = np.quantile(slope, _NOISE_QUANTILE)
+        precision = 1 / (noise**2 + (_SLOPE_ERROR * slope) ** 2 + (_CURVATURE_ERROR * curvature) ** 2 + 1e-12)
         jacobian = np.hstack([np.cross(world - centre, gradient[where]) / _HEAD_RADIUS_MM, gradient[where]])
         share = Image(inside.values, grid).smoothed(grid.spacing_mm[1], in_plane=True).values[where]
         interior = np.arange(len(world)) >= len(chosen[0])
-        return cls(world.astype(np.float32), interior, share, image.values[where], jacobian, trust, slope, centre)
+        return cls(world.astype(np.float32), interior, share, image.values[where], jacobian, precision, slope, centre)
 
     def align(self, frame: Image, pose: Array) -> tuple[Array, float]:
         """The frame's pose, from a first guess, and how far the edges still lie from where they should, in mm."""
@@ -185,24 +199,22 @@ class _Landmarks:
         to_index[0, 3] += 1
         # Contrast changes the brain's brightness, which three more unknowns take up.
         design = np.column_stack([self.jacobian, self.values, self.brain, self.brain * self.values])
-        for _ in range(30):
+        for _ in range(_MOST_STEPS):
             index_map = to_index @ pose
             residual = sample(values, self.world, index_map) - self.values
             depth = self.world @ index_map[0, :3] + index_map[0, 3]
             seen = np.clip(1 + 2 * np.minimum(depth - 1, slices - depth), 0, 1) * np.isfinite(residual)
-            if seen.sum() < 0.1 * len(seen):
+            if seen.sum() < _LEAST_SEEN * len(seen):
                 return pose, np.inf
             residual = np.nan_to_num(residual)
-            surprise = residual**2 * self.trust
-            weight = seen * self.trust / (1 + surprise / (6 * np.median(surprise[seen > 0]) + 1e-12))
+            error = residual**2 * self.precision
+            weight = seen * self.precision / (1 + error / (_CAUCHY * np.median(error[seen > 0]) + 1e-12))
             normal = (design.T * weight) @ design
-            # Damping holds still whatever the slab can't show, such as a shift along a cylinder.
-            normal += np.diag(
-                np.r_[np.full(6, 1e-3 * np.trace(normal[:6, :6]) / 6), 1e-6 * normal.diagonal()[6:]] + 1e-9
-            )
+            damping = np.full(6, _DAMPING * np.trace(normal[:6, :6]) / 6)
+            normal += np.diag(np.r_[damping, 1e-6 * normal.diagonal()[6:]] + 1e-9)
             step, brightening = np.split(np.linalg.solve(normal, design.T @ (weight * residual)), [6])
             pose = pose @ rigid_matrix(-step[:3] / _HEAD_RADIUS_MM, -step[3:], self.centre)
-            if np.abs(step).max() < 0.01 * frame.grid.spacing_mm[1]:
+            if np.abs(step).max() < _SETTLED_PIXELS * frame.grid.spacing_mm[1]:
                 break
         residual -= design[:, 7:] @ brightening[1:]
         edges = (seen > 0.5) & ~self.interior

@@ -18,6 +18,7 @@ _ASYMMETRY = 0.012  # the share of their brightness by which healthy opposite re
 _SHADING_MM = 25.0  # a coil's or the beam's shading changes no faster than this
 _MOST_OEDEMA = 0.15  # the largest share of its brightness that fresh oedema takes from tissue
 _CLASSES = 12  # of brightness, each with as many voxels
+_LEAST_HALF = 0.25  # of the tissue: a hemisphere with less lies mostly outside the slab
 _LEAST_BLOOD = 0.3  # of the mean: with less, a voxel is mostly CSF
 # The opposite region has noise and anatomy of its own, so the hemisphere's mean weighs this much against it.
 _MEAN_WEIGHT = 0.4
@@ -42,17 +43,17 @@ def normal_blood(baseline: Image, enhancement: Image, tissue: Mask, midline: Mid
     return Image(np.maximum(expected, _LEAST_BLOOD), grid)
 
 
-def normal_level(image: Image, healthy: Mask, midline: Midline) -> Image:
-    """The level of ``healthy`` tissue opposite each voxel, or where there is none, that of the whole hemisphere."""
+def relative_to_normal(image: Image, healthy: Mask, midline: Midline) -> Image:
+    """Each voxel over the level of ``healthy`` tissue opposite it, or where there is none, over its mean."""
     mean = float(image.values_in(healthy).mean())
     opposite = _opposite(regional_mean(image, healthy, _REGION_MM, prior=(mean, _MEAN_WEIGHT)), midline)
-    return Image(np.nan_to_num(opposite.values, nan=mean), image.grid)
+    return Image(image.values / np.nan_to_num(opposite.values, nan=mean), image.grid)
 
 
 def better_half(image: Image, tissue: Mask, midline: Midline) -> Mask:
     """The ``tissue`` of the hemisphere in which ``image`` is higher."""
     left = midline.left(tissue.grid)
-    halves = [half for half in (tissue & left, tissue - left) if half.count >= tissue.count / 4]
+    halves = [half for half in (tissue & left, tissue - left) if half.count >= _LEAST_HALF * tissue.count]
     return max(halves, key=lambda half: image.values_in(half).mean())
 
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.parallel import blocks, kernel, thread_map
-from .dictionary import unit
-from .fitting import by_block
+from .fitting import by_block, unit
 
-_LADDER_STEP, _CLASS_SD = 1.45, 0.22
+_LADDER_STEP, _CLASS_SD = 1.45, 0.22  # ratio from one class's height to the next, and an SD that makes them overlap
+_LOWEST_SDS, _QUIETEST, _LEAST_SPAN = 0.3, 0.01, 10  # heights start under the noise at this quantile, and span tenfold
+_BELOW_SDS, _ABOVE_SDS = (4, 3), (2.5, 1.5)  # of noise and of a class: a curve skips classes that lie further off
+_DIP_SDS = 2  # a curve that dips is as unlike tissue as this much noise can explain, and no more
 _TABLE = 2**17  # matches of curves with atoms that stay in the cache
 
 
@@ -36,11 +38,10 @@ class Posterior:
     @classmethod
     def of(cls, atoms: Array, curves: Array, best: Array, noise: Array, alike: float) -> Self:
         """With classes from well under the noise to above the highest curve."""
-        lowest = 0.3 * float(np.quantile(noise, 0.01))
-        steps = np.log(max(float(best.max()) / lowest, 10)) / np.log(_LADDER_STEP)
-        return cls(
-            atoms, curves, best, noise, (lowest * _LADDER_STEP ** np.arange(steps + 2)).astype(np.float32), alike
-        )
+        lowest = _LOWEST_SDS * float(np.quantile(noise, _QUIETEST))
+        steps = np.log(max(float(best.max()) / lowest, _LEAST_SPAN)) / np.log(_LADDER_STEP)
+        heights = lowest * _LADDER_STEP ** np.arange(steps + 2)
+        return cls(atoms, curves, best, noise, heights.astype(np.float32), alike)
 
     def means(self, rows: Array, prior: Array, features: Array) -> Array:
         """For these rows, the mean logarithm of the height, and then the mean of each row of ``features``."""
@@ -108,15 +109,14 @@ def _weigh(table: Array, best: Array, noise: Array, heights: Array, prior: Array
     log_heights = np.empty(len(table), np.float32)
     for row in range(len(table)):
         z, sd = table[row], noise[row]
-        # A curve that dips is as unlike tissue as noise can explain, and no more.
-        floor, top = np.float32(-2) * sd, max(best[row], np.float32(0))
+        floor, top = np.float32(-_DIP_SDS) * sd, max(best[row], np.float32(0))
         highest, sharpness = max(top * top, floor * floor), np.float32(0.5) / (sd * sd)
         for k in range(count):
             z[k] = match = max(z[k], floor)
             fit[k], chance[k] = _falloff((highest - match * match) * sharpness), 0
 
-        first = np.searchsorted(heights, (top - 4 * sd) / (1 + 3 * _CLASS_SD))
-        last = min(np.searchsorted(heights, (top + 2.5 * sd) / (1 - 1.5 * _CLASS_SD)) + 1, len(heights))
+        first = np.searchsorted(heights, (top - _BELOW_SDS[0] * sd) / (1 + _BELOW_SDS[1] * _CLASS_SD))
+        last = np.searchsorted(heights[:-1], (top + _ABOVE_SDS[0] * sd) / (1 - _ABOVE_SDS[1] * _CLASS_SD)) + 1
         total = log_height = np.float64(0)
         for j in range(first, last):
             middle, weights, kept = heights[j], prior[j], joint[j]

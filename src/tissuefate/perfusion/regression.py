@@ -8,16 +8,16 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.parallel import kernel
-from .dictionary import EARLIEST_S, FINE_S, basis_of, fine_input, latest_delay_s, unit
-from .fitting import Fit, Problem, by_block
+from .fitting import EARLIEST_S, FINE_S, Fit, Problem, basis_of, by_block, unit
 
 # Tissue is never faster than this, and noise that mimics a shorter MTT would multiply the flow.
-MTT_LIMITS_S = (2.0, 40.0)
+_MTT_LIMITS_S = (2.0, 40.0)
 _STARTING_MTTS_S = np.array([2, 3.2, 4.5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33, 40])
+_MOST_STEPS, _SETTLED = 30, 0.004  # a fit ends once a step moves its times by under this share of the MTT
 
 
 def free_delay(problem: Problem) -> Fit:
-    flow, delay, mtt = _fit(problem, EARLIEST_S, latest_delay_s(problem))
+    flow, delay, mtt = _fit(problem, EARLIEST_S, problem.latest_delay_s)
     return Fit(flow, flow * mtt, delay + mtt / 2, delay)
 
 
@@ -28,16 +28,16 @@ def no_delay(problem: Problem) -> Fit:
 
 def _fit(problem: Problem, earliest_s: float, latest_s: float) -> Array:
     """Flow, delay and MTT for each curve."""
-    clock_s, aif = fine_input(problem)
+    clock_s, aif = problem.fine_aif()
     integral = (np.cumsum(aif) - (aif + aif[0]) / 2) * FINE_S
-    shifts_s = np.arange(earliest_s, latest_s + MTT_LIMITS_S[1] + 3 * FINE_S, FINE_S)
+    shifts_s = np.arange(earliest_s, latest_s + _MTT_LIMITS_S[1] + 3 * FINE_S, FINE_S)
     padded = np.pad(np.eye(len(problem.aif)), [(0, 0), (1, 1)], mode="edge")
     smoothing = padded[:, :-2] / 4 + padded[:, 1:-1] / 2 + padded[:, 2:] / 4
     # Smoothing the model is smoothing the input, but stays exact at the ends of the scan.
     edges = np.interp(problem.times_s - shifts_s[:, None], clock_s, integral / integral.max()) @ smoothing
 
     # From here on, times count rows of that table.
-    limits = np.array([latest_s - earliest_s, *MTT_LIMITS_S]) / FINE_S
+    limits = np.array([latest_s - earliest_s, *_MTT_LIMITS_S]) / FINE_S
     delays = np.linspace(0, limits[0], int(np.ceil(latest_s - earliest_s)) + 1)
     starts = np.stack(np.meshgrid(delays, _STARTING_MTTS_S / FINE_S), axis=-1).reshape(-1, 2).round().astype(int)
     atoms = unit(edges[starts[:, 0]] - edges[starts.sum(axis=1)])
@@ -67,7 +67,7 @@ def _refine(curves: Array, starts: Array, table: Array, limits: Array) -> Array:
         best_delay, best_mtt = delay, mtt
         best = best_flow = np.float64(0)
         delay_step = mtt_step = 0.0
-        for _ in range(30):
+        for _ in range(_MOST_STEPS):
             i, j = int(delay), int(delay + mtt)
             past_i, past_j = np.float32(delay - i), np.float32(delay + mtt - j)
             on, on_next, off, off_next = table[i], table[i + 1], table[j], table[j + 1]
@@ -95,7 +95,7 @@ def _refine(curves: Array, starts: Array, table: Array, limits: Array) -> Array:
                     mtt_step = min(max(shortest, mtt + (q - b * delay_step) / c), longest) - mtt
             else:
                 delay_step, mtt_step = delay_step / 3, mtt_step / 3
-            if not abs(delay_step) + abs(mtt_step) > 0.004 * best_mtt:
+            if not abs(delay_step) + abs(mtt_step) > _SETTLED * best_mtt:
                 break
             delay, mtt = best_delay + delay_step, best_mtt + mtt_step
         results[0, row], results[1, row], results[2, row] = best_flow, best_delay, best_mtt

@@ -10,10 +10,13 @@ import numpy as np
 from scipy.special import gammaincc
 
 from ..base.arrays import Array
-from .dictionary import EARLIEST_S, FINE_S, fine_input, latest_delay_s
-from .fitting import Problem
+from .fitting import FINE_S, Problem
 
-_SHAPES = np.array([1.0, 2.0, 5.0, 400.0])
+SHAPES = (1.0, 2.0, 5.0, 400.0)
+_MTT_LIMITS_S, _EARLIEST_S = (1.2, 32.0), -8.0  # models with another MTT, or an earlier delay, are left out
+_WIDTHS_S, _WIDTH_STEPS = (0.45, 25.0), 19
+# Centres follow a sinh, whose steps are finest where healthy tissue lies: its curves are the sharpest and least noisy.
+_FINEST_AT_S, _FINE_WITHIN_S, _SINH_SPAN, _CENTRE_STEPS = 3.5, 5.0, (-1.4, 2.6), 58
 
 # Each kind of tissue: its share, its median MTT in s and the SD of the logarithm, its mean delay and the SD in s.
 _KINDS = {
@@ -48,22 +51,22 @@ class Residues:
 
 
 def residues_for(problem: Problem, fineness: int) -> Residues:
-    widths_s = np.geomspace(0.45, 25.0, 19 * fineness)
-    # Steps are finest where healthy tissue lies, whose curves are the sharpest and the least noisy.
-    centres_s = 3.5 + 5 * np.sinh(np.linspace(-1.4, 2.6, 58 * fineness**2))
-    shape, width_s, centre_s = np.meshgrid(_SHAPES, widths_s, centres_s, indexing="ij")
+    widths_s = np.geomspace(*_WIDTHS_S, _WIDTH_STEPS * fineness)
+    centres_s = _FINEST_AT_S + _FINE_WITHIN_S * np.sinh(np.linspace(*_SINH_SPAN, _CENTRE_STEPS * fineness**2))
+    shape, width_s, centre_s = np.meshgrid(SHAPES, widths_s, centres_s, indexing="ij")
     mean = (1 + 1 / shape) / 2
     mtt_s = width_s / np.sqrt((1 + 1 / shape) * (1 + 2 / shape) / 3 - mean**2)
     delay_s = centre_s - mean * mtt_s
-    earliest_s = max(0.8 * EARLIEST_S, -1 - problem.times_s[problem.aif.argmax()])
-    possible = (mtt_s > 1.2) & (mtt_s < 32) & (delay_s > earliest_s) & (delay_s < latest_delay_s(problem))
+    earliest_s = max(_EARLIEST_S, -1 - problem.times_s[problem.aif.argmax()])
+    possible = (mtt_s > _MTT_LIMITS_S[0]) & (mtt_s < _MTT_LIMITS_S[1])
+    possible &= (delay_s > earliest_s) & (delay_s < problem.latest_delay_s)
     kinds = _POOLED_KINDS if problem.is_pooled else _KINDS
     prior = np.gradient(centres_s) * sum(
         share * _bell(np.log(mtt_s / median_s), log_sd) * _bell(delay_s - late_s, late_sd)
         for share, median_s, log_sd, late_s, late_sd in kinds.values()
     )
 
-    clock_s, aif = fine_input(problem)
+    clock_s, aif = problem.fine_aif()
     lags_s = np.arange(0, clock_s[-1] + FINE_S / 2, FINE_S)
     spectrum = np.fft.rfft(aif, size := 2 ** int(np.log2(len(aif)) + 2))
     curves = []

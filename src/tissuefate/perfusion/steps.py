@@ -99,7 +99,7 @@ class FittedMaps(PerfusionMaps):
         untimed: The voxels that had no bolus to time.
         delay: In s, if the method fits one.
         relative: For pooled maps, ``rcbf``, ``rcbv`` and ``rmtt`` against each voxel's own kind of tissue.
-        doubt: For pooled maps, the noise from which the ranges follow.
+        uncertainty: For pooled maps, the noise from which the ranges follow.
         corrected: The scan that they were fitted to.
         aif: The AIF as it was selected.
         vof: The VOF, if one was given to ``compute_maps``.
@@ -193,15 +193,14 @@ def select_aif(corrected: CorrectedScan, given: Any = None) -> VesselCurve:
     curves, frame_times_s = contrast.curves, scan.series.times_s.mean(axis=1)
     given = None if given is None else read_given_aif(given, scan.stored_grid.axial(), notes)
     given = given.timed(frame_times_s, curves.times_s) if isinstance(given, Curve) else given
-    if not check_bolus(contrast.tissue, curves.times_s, contrast.least, contrast.unit, notes):
+    if not check_bolus(contrast.tissue, curves.times_s, contrast.least_bolus, contrast.unit, notes):
         raise QualityError(notes)
     check_gaps(contrast.tissue, curves.times_s, frame_times_s, contrast.motion.usable, notes)
     if given:
         source = "a given curve" if isinstance(given, Curve) else "the mean curve in a given mask"
         notes.method(f"The arterial input was {source}.")
         return _given_vessel("aif", given, contrast, notes)
-    allowed = Image(contrast.for_artery.values, contrast.brain.grid)
-    weights = artery_prior(contrast, notes) if scan.modality == "mr" else allowed
+    weights = artery_prior(contrast, notes) if scan.modality == "mr" else contrast.for_artery
     if (artery := find_artery(curves, contrast.tissue, weights, notes)) is None:
         raise QualityError(notes)
     return VesselCurve(**vars(artery), times_s=curves.times_s, notes=notes)
@@ -225,7 +224,7 @@ def select_vof(
         notes.method("The venous output was the mean curve in a given mask.")
         mask = read_given_mask("vof", given, corrected.scan.stored_grid.axial(), notes)
         return _given_vessel("vof", mask, contrast, notes)
-    vein = _vein_after(aif or select_aif(corrected), contrast)
+    vein = find_vein(contrast.curves, aif or select_aif(corrected), contrast.for_vein)
     return VesselCurve(**vars(vein), times_s=contrast.curves.times_s) if vein else None
 
 
@@ -256,7 +255,7 @@ def compute_maps(
     contrast, scan, notes = corrected.contrast, corrected.scan, Notes()
     times_s, is_curve, pooled = contrast.curves.times_s, isinstance(aif.given, Curve), pooled and method == "bayes"
     artery = aif if pooled or aif.given else low_passed(aif, times_s, notes)
-    vein = vof or _vein_after(artery, contrast)
+    vein = vof or find_vein(contrast.curves, artery, contrast.for_vein)
     if is_measured_by_mr := scan.modality == "mr" and not is_curve:
         relation: Any = concentration or ("linear" if pooled else None)
         artery, vein = in_blood(artery, vein, contrast, scan.field_strength_t, relation, notes)
@@ -291,10 +290,6 @@ def compute_maps(
         concentration=concentration,
         notes=notes,
     )
-
-
-def _vein_after(artery: Vessel, contrast: Concentration) -> Vessel | None:
-    return find_vein(contrast.curves, artery, Image(contrast.for_vein.values, contrast.for_vein.grid))
 
 
 def _given_vessel(setting: str, given: Mask | Curve, contrast: Concentration, notes: Notes) -> VesselCurve:

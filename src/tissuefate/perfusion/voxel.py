@@ -9,11 +9,11 @@ import scipy
 from ..base.arrays import Array
 from .deconvolution import HAEMATOCRIT_OVER_DENSITY, method_of, own_residues
 from .fitting import Problem
-from .svd import circulant_inverse
+from .residues import SHAPES
+from .svd import OSVD_CUTS, circulant_inverse, standard_inverse
 
 # Gamma distributions of transit times, from an exponential residue to a box.
-_SHAPES = {"bayes": (1.0, 2.0, 5.0, 400.0), "nlr": (1e6,), "arrival-sensitive": (1e6,)}
-_OSVD_CUTS = np.arange(1, 20) * 0.05
+_SHAPES = {"bayes": SHAPES, "nlr": (1e6,), "arrival-sensitive": (1e6,)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,8 @@ def fit_voxel(
         shapes = [(scipy.special.gammaincc(k, k * since.clip(0)) * (since >= 0)).mean(axis=1) for k in _SHAPES[method]]
         residue = flow * min(shapes, key=lambda shape: np.square(convolved(flow * shape) - denoised).sum())
     elif method == "ssvd":
-        matrix = np.tril(scipy.linalg.toeplitz(aif))
-        residue = np.pad(np.linalg.pinv(matrix, chosen.cuts[modality]) @ denoised, (0, count))
+        residue = np.pad(denoised @ standard_inverse(problem, chosen.cuts[modality]), (0, count))
     else:
-        cuts = [chosen.cuts[modality]] if chosen.cuts else _OSVD_CUTS
+        cuts = [chosen.cuts[modality]] if chosen.cuts else OSVD_CUTS
         residue = min((denoised @ circulant_inverse(problem, cut) for cut in cuts), key=lambda k: abs(k.max() - flow))
     return VoxelFit(problem.times_s, curve, denoised, convolved(residue), *map(np.fft.fftshift, (lags_s, residue)))

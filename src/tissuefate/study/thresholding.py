@@ -7,8 +7,9 @@ from functools import cached_property
 from ..base.errors import InputError
 from ..base.notes import Notes
 from ..image import Grid, Image, Mask
+from ..lesion.cleaning import Cleaning
 from ..lesion.conditions import LABELS, TIMES, Condition, ischaemic, passing
-from ..lesion.regions import LATE, Anatomy, Cleaning, cleaning_for, normal_tissue, part_of, relative_to
+from ..lesion.regions import LATE, Anatomy, cleaning_for, normal_tissue, part_of, relative_to
 from ..lesion.rules import RULES
 from ..patient.imported import bridged
 from ..patient.maps import OWN
