@@ -3,6 +3,7 @@ from . import perfusion as perfusion
 from .base.errors import InputError as InputError
 from .evolution.settings import EvolutionSettings as EvolutionSettings
 from .experiments.results import Results as Results
+from .io.inspection import inspect_export as inspect_export
 from .io.scan import Scan as Scan
 from .networks.settings import TrainingSettings as TrainingSettings
 from .outcome.model import Model as Model
@@ -13,6 +14,7 @@ from .patient.patient import Patient as Patient
 from .patient.patient import PerfusionResult as PerfusionResult
 from .patient.settings import Settings as Settings
 from .simulation.cohort import CohortPlan as CohortPlan
+from .study.draft import draft_cohort as draft_cohort
 from .study.preparation.task import StudySettings as StudySettings
 from .study.prune import prune_study as prune_study
 from .study.study import Study as Study
@@ -22,16 +24,14 @@ from .workflows.compare import compare_probability_maps as compare_probability_m
 from .workflows.compare import compare_thresholds as compare_thresholds
 from .workflows.decisions import decide as decide
 from .workflows.demo import run_demo as run_demo
-from .workflows.demo_study import run_study_demo as run_study_demo
+from .workflows.demo import run_study_demo as run_study_demo
 from .workflows.diffusion import analyse_diffusion as analyse_diffusion
-from .workflows.draft import draft_cohort as draft_cohort
 from .workflows.encoders import segment_with_encoder as segment_with_encoder
 from .workflows.encoders import train_encoder as train_encoder
 from .workflows.evolution import analyse_evolution as analyse_evolution
 from .workflows.experiment import Experiment as Experiment
 from .workflows.export import export_study as export_study
 from .workflows.infarct import draft_infarct as draft_infarct
-from .workflows.inspection import inspect_export as inspect_export
 from .workflows.models import evaluate_model as evaluate_model
 from .workflows.models import predict_outcome as predict_outcome
 from .workflows.models import train_model as train_model

@@ -18,9 +18,9 @@ from tissuefate.patient.from_scan import read_scan
 from tissuefate.simulation.cohort import CohortPlan, draw_member
 from tissuefate.simulation.followup import simulate_followup
 from tissuefate.study.cohort import read_cohort
+from tissuefate.study.draft import draft_cohort
 from tissuefate.study.extras import typed
 from tissuefate.study.preparation.task import StudySettings, Task
-from tissuefate.workflows.draft import draft_cohort
 from tissuefate.workflows.prepare import prepare_study
 
 

@@ -1,5 +1,6 @@
 """What a fitted model has learnt, as tables."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,27 +15,23 @@ from ..outcome.prediction import GroupModel
 from ..outcome.table import Inputs
 from .results import Tables
 
-_COUNTS = ("voxels", "infarct_voxels", "scans", "people")
+_KINDS = {"voxels": int, "infarct_voxels": int, "scans": int, "people": int, "trimmed": bool}
+_GROWTH = {True: "Later reperfusion goes with a larger infarct", False: "No evidence"}
 
 
 def fitted_tables(groups: Mapping[str, GroupModel], inputs: Inputs, **keys: str) -> Tables:
     """``training``, and whichever of ``thresholds``, ``coefficients``, ``importance``, ``covariates`` and
     ``growth`` the model has."""
-    tables: dict[str, list[Row]] = {"training": [], "thresholds": [], "coefficients": [], "importance": []}
-    tables |= {"covariates": [], "growth": []}
+    tables = defaultdict[str, list[Row]](list)
     for name, group in groups.items():
         fit, named = group.classifier, keys | {"group": name}
-        tuned = {"threshold": group.threshold} if group.recipe.cut == "dice" else {}
-        counts = {key: int(value) if key in _COUNTS else value for key, value in group.facts.items()}
-        if rate := {key: counts.pop(key) for key in group.facts if key.startswith("growth")}:
-            found = (
-                "Later reperfusion goes with a larger infarct" if rate["growth_ml_per_hour_low"] > 0 else "No evidence"
-            )
-            tables["growth"].append(named | rate | {"finding": found})
-        tables["covariates"] += [named | row for row in _effects(group, inputs)]
+        facts = {key: _KINDS[key](value) if key in _KINDS else value for key, value in group.facts.items()}
+        if rate := {key: facts.pop(key) for key in group.facts if key.startswith("growth")}:
+            tables["growth"].append(named | rate | {"finding": _GROWTH[rate["growth_ml_per_hour_low"] > 0]})
         tables["training"].append(
-            named | counts | ({"trimmed": bool(counts["trimmed"])} if "trimmed" in counts else {}) | tuned
+            named | facts | ({"threshold": group.threshold} if group.recipe.cut == "dice" else {})
         )
+        tables["covariates"] += [named | row for row in _effects(group, inputs)]
         if isinstance(fit, Youden):
             for at, column in enumerate(inputs.columns):
                 unit = FEATURES[column].unit_under(group.recipe.normalisation)

@@ -62,8 +62,11 @@ def open_study(study: str | Path | Study, group: Names = (), only: Names = (), e
     if not isinstance(study, Study):
         return Study.open(study, group=group, only=only, exclude=exclude)
     passed = Selection(group, only, exclude).passed_over([one.entry for one in (*study, *study.left_out)])
-    gone = [Standing(patient.entry, "not picked", passed[patient.id]) for patient in study if patient.id in passed]
-    return replace(study, patients=[p for p in study if p.id not in passed], left_out=study.left_out + gone)
+    # Whoever isn't picked is no loss to the analysis, even if they wait for review.
+    gone = [one for one in (*study, *study.waiting) if one.id in passed]
+    others = [out for out in study.left_out if out.status != "waiting" or out.id not in passed]
+    left_out = others + [Standing(one.entry, "not picked", passed[one.id], one.stored) for one in gone]
+    return replace(study, patients=[p for p in study if p.id not in passed], left_out=left_out)
 
 
 def each_patient(work: Callable[[Patient], Found], study: Study, progress: Counted) -> dict[str, Found]:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import product
 from math import nan
 
 import pandas as pd
-from scipy import stats
 
 from ..base.errors import InputError
 from ..base.rows import Row
 from ..base.spelling import named
-from ..stats.groups import TESTS, compare_groups
+from ..stats.groups import TESTS, compare_groups, summarise_group
 from .scan_rows import Column
 
-OVERALL, UNKNOWN = "Overall", "Unknown"
+_NO_GROUPS = OVERALL, UNKNOWN = "Overall", "Unknown"
 DEFAULT_ROWS = ("age", "sex", "nihss", "onset_minutes", "core_ml", "hypoperfused_ml", "hir", "infarct_ml")
 SKEWED = 0.5  # the usual limit of "about symmetric"
 _MOST_CATEGORIES = 30
@@ -30,7 +30,7 @@ def table_one(table: pd.DataFrame, columns: Mapping[str, Column], rows: Sequence
     members = {OVERALL: group.index}
     if group.notna().any():
         for name in _in_order(table[by]):
-            members[f"{name} (group)" if name in (OVERALL, UNKNOWN) else name] = group.index[group == name]
+            members[f"{name} (group)" if name in _NO_GROUPS else name] = group.index[group == name]
         members[UNKNOWN] = group.index[group.isna()]
     members = {name: people for name, people in members.items() if len(people)}
     found = [{"column": "person", "characteristic": "People", "group": g, "n": len(p)} for g, p in members.items()]
@@ -51,37 +51,25 @@ def _is_number(values: pd.Series, column: Column) -> bool:
 
 def _numbers(values: pd.Series, people: pd.Series, members: Mapping[str, pd.Index]) -> Iterator[Row]:
     means = values.astype(float).groupby(people).mean()
-    parts = {name: means[who] for name, who in members.items()}
-    compared = {name: part for name, part in parts.items() if name not in (OVERALL, UNKNOWN)}
     # Volumes are skewed and the NIHSS is ordinal, whatever a small sample shows.
     is_skewed = values.name == "nihss" or str(values.name).endswith("_ml") or not abs(means.skew()) <= SKEWED
-    test = compare_groups("", compared, "kruskal" if is_skewed else "anova")
-    tested = {"test": TESTS[test.test], "p": test.p, "caution": test.caution} if len(compared) > 1 else {}
-    for name, described in compare_groups("", parts, test.test).groups.items():
-        yield {"group": name, "shown": "median" if is_skewed else "mean"} | asdict(described) | tested
+    shown, tested = "median" if is_skewed else "mean", _tested(means, members, "kruskal" if is_skewed else "anova")
+    for name, who in members.items():
+        yield {"group": name, "shown": shown} | asdict(summarise_group(means[who])) | tested
 
 
 def _categories(values: pd.Series, people: pd.Series, members: Mapping[str, pd.Index]) -> Iterator[Row]:
     first = _as_text(values, named.rows).groupby(people).first()
-    counts = pd.DataFrame({name: first[who].value_counts() for name, who in members.items()})
-    counts = counts.reindex(_in_order(values)).dropna(how="all").fillna(0).astype(int)
-    compared, tested = counts.drop(columns=[OVERALL, UNKNOWN], errors="ignore"), {}
-    if compared.shape[1] > 1:
-        filled = compared.loc[compared.any(axis=1), compared.any()]
-        tested = {"test": TESTS["chi-squared"], "p": nan, "caution": "the values don't vary"}
-        if min(filled.shape) > 1:
-            found = stats.chi2_contingency(filled, correction=False)
-            rough = "an expected count is under 5, so p is rough" * bool(found.expected_freq.min() < 5)
-            tested |= {"p": float(found.pvalue), "caution": rough}
-    for category, row in counts.iterrows():
-        for name, count in row.items():
-            known = int(counts[name].sum())
-            yield {"category": category, "group": name, "shown": "count", "n": known} | {
-                "missing": len(members[str(name)]) - known,
-                "count": count,
-                "percent": 100 * count / known if known else nan,
-                **tested,
-            }
+    tested = _tested(first.rank(method="dense").astype(float), members, "chi-squared")
+    for category, (name, who) in product(filter(set(first.dropna()).__contains__, _in_order(values)), members.items()):
+        count, known = int((first[who] == category).sum()), int(first[who].count())
+        share = {"missing": len(who) - known, "count": count, "percent": 100 * count / known if known else nan}
+        yield {"category": category, "group": name, "shown": "count", "n": known} | share | tested
+
+
+def _tested(values: pd.Series, members: Mapping[str, pd.Index], test: str) -> Row:
+    found = compare_groups("", {name: values[who] for name, who in members.items() if name not in _NO_GROUPS}, test)
+    return {"test": TESTS[test], "p": found.p, "caution": found.caution} if len(found.groups) > 1 else {}
 
 
 def _as_text(values: pd.Series, option: str) -> pd.Series:

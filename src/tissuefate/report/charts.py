@@ -1,4 +1,7 @@
-"""Small line charts, laid out here and drawn as SVG by the ``chart`` macro."""
+"""The line charts within one patient's pages, laid out here and drawn as SVG by the ``chart`` macro.
+
+Matplotlib draws every figure that is saved. Importing it would add half a second to each scan.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,9 +51,14 @@ def scan_charts(curves: Mapping[str, Array], summary: Mapping[str, Any]) -> tupl
     """The AIF, VOF and tissue curve, and the motion."""
     vessels, moved = {name: curves[name] for name in ("artery", "vein") if name in curves}, summary["motion_mm"]
     lines = vessels | ({"tissue × 10": 10 * curves["tissue"]} if vessels else {"tissue": curves["tissue"]})
-    enhancement, frames = f"Enhancement ({summary['curves_unit'] or 'as saved'})", np.arange(len(moved)) + 1
-    motion = line_chart(frames, {"before correction": moved}, "Frame", "Displacement (mm)", at_least=2)
-    return line_chart(curves["time_s"], lines, "Time (s)", enhancement, at_least=5), motion
+    motion = line_chart(
+        np.arange(len(moved)) + 1, {"before correction": moved}, "Frame", "Displacement (mm)", at_least=2
+    )
+    return line_chart(curves["time_s"], lines, "Time (s)", enhancement(summary), at_least=5), motion
+
+
+def enhancement(summary: Mapping[str, Any]) -> str:
+    return f"Enhancement ({summary['curves_unit'] or 'as saved'})"
 
 
 def growth_chart(growth: Mapping[str, Any]) -> Chart:

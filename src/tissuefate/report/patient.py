@@ -14,7 +14,7 @@ from .probability import SCALE, label_of, probability_pictures
 from .slices import COLOURS, MAPS, Outline, Panels, Scale, lesion_montage, lesion_slices, montage, slice_numbers
 from .viewer import Layer, viewer_data
 
-__all__ = ["COLOURS", "MAPS", "layers_of", "patient_pictures", "patient_report"]
+__all__ = ["COLOURS", "layers_of", "patient_pictures", "patient_report"]
 
 
 def patient_report(

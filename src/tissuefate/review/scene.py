@@ -15,9 +15,8 @@ from ..base.parallel import thread_map
 from ..image import Grid, Image, Mask
 from ..io.scan import WORKING_PIXEL_MM, WORKING_SLICE_MM
 from ..patient.patient import Patient
-from ..report.patient import MAPS
 from ..report.probability import SCALE, label_of
-from ..report.slices import Scale, slice_numbers
+from ..report.slices import MAPS, Scale, slice_numbers
 from ..report.viewer import Layer, layer_data, packed, viewer_box, viewer_data
 
 _SHOWN = (

@@ -22,7 +22,7 @@ from ..perfusion.concentration import Concentration
 from ..perfusion.deconvolution import METHODS
 from ..perfusion.steps import CorrectedScan, correct_motion
 from ..perfusion.voxel import fit_voxel
-from ..report.charts import line_chart
+from ..report.charts import enhancement, line_chart, scan_charts
 from ..report.pages import render
 from ..study.layout import OWN, Entry
 from ..study.preparation.heads import read_head
@@ -42,29 +42,8 @@ def part(name: str, *values: Any, **named: Any) -> str:
 
 
 def charts(curves: Mapping[str, Array], summary: Mapping[str, Any]) -> str:
-    if not curves:
-        return ""
-    times_s = curves["time_s"]
-    lines = {name: curves[name] for name in ("artery", "vein") if name in curves} | {
-        "tissue × 10": 10 * curves["tissue"]
-    }
-    moved = np.array(summary["motion_mm"])
-    motion = np.linspace(0, summary["scan"]["duration_s"], len(moved)), {"before correction": moved}
-    return part(
-        "charts",
-        {
-            "The AIF (artery), the VOF (vein) and healthy tissue.": line_chart(
-                times_s, lines, "Time (s)", _enhancement(summary), at_least=5
-            ),
-            "The brain's distance from its place in the first frame.": line_chart(
-                *motion, "Time (s)", "Motion (mm)", at_least=2
-            ),
-        },
-    )
-
-
-def _enhancement(summary: Mapping[str, Any]) -> str:
-    return f"Enhancement ({'HU' if summary['scan']['modality'] == 'ct' else '1/s'})"
+    captions = "The AIF (artery), the VOF (vein) and healthy tissue.", "The brain's distance from its first place."
+    return part("charts", dict(zip(captions, scan_charts(curves, summary), strict=True))) if curves else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +135,7 @@ class Screen:
             if method in METHODS:
                 lines["fit"] = fit_voxel(own, around, patient.curves["artery"], method, modality, maps).fit
                 caption += " The fit is the AIF convolved with the voxel's residue function."
-        chart = line_chart(curves.times_s, lines, "Time (s)", _enhancement(self.of_scan.summary), at_least=1e-3)
+        chart = line_chart(curves.times_s, lines, "Time (s)", enhancement(self.of_scan.summary), at_least=1e-3)
         return {"figure": part("figure", chart, caption)}
 
     @cached_property

@@ -45,20 +45,18 @@ class GroupComparison:
 
 
 def compare_groups(label: str, values: Mapping[str, ArrayLike], test: str) -> GroupComparison:
-    """Compare independent values, NaN or None where unknown, by one of ``TESTS``. For chi-squared they are 0 or 1."""
-    given = {name: np.asarray(group, float) for name, group in values.items()}
-    known = {name: group[~np.isnan(group)] for name, group in given.items()}
-    described = {name: _describe(group, len(given[name])) for name, group in known.items()}
-    samples = [group for group in known.values() if group.size]
+    """Compare independent values, NaN or None where unknown, by one of ``TESTS``. Chi-squared takes categories."""
+    described = {name: summarise_group(group) for name, group in values.items()}
+    samples = [known for group in values.values() if (known := _known(group)).size]
     statistic, p, caution = nan, nan, ""
     if len(samples) < 2:
         caution = "fewer than two groups have values"
     elif min(map(len, samples)) < 2:
         caution = "a group has only one value"
-    elif np.ptp(np.concatenate(samples)) == 0 or (test == "anova" and not any(map(np.ptp, samples))):
+    elif len(kinds := np.unique(np.concatenate(samples))) == 1 or (test == "anova" and not any(map(np.ptp, samples))):
         caution = "the values don't vary"
     elif test == "chi-squared":
-        found = stats.chi2_contingency([[group.sum(), (1 - group).sum()] for group in samples], correction=False)
+        found = stats.chi2_contingency([(group[:, None] == kinds).sum(0) for group in samples], correction=False)
         statistic, p = found.statistic, found.pvalue
         caution = "an expected count is under 5, so p is rough" * bool(found.expected_freq.min() < 5)
     else:
@@ -66,10 +64,13 @@ def compare_groups(label: str, values: Mapping[str, ArrayLike], test: str) -> Gr
     return GroupComparison(label, test, described, float(statistic), float(p), caution)
 
 
-def _describe(values: Array, size: int) -> GroupSummary:
-    if not values.size:
+def summarise_group(values: ArrayLike) -> GroupSummary:
+    size, known = np.size(values), _known(values)
+    if not known.size:
         return GroupSummary(0, size, nan, nan, nan, nan, nan)
-    sd = float(values.std(ddof=1)) if values.size > 1 else nan
-    return GroupSummary(
-        values.size, size - values.size, float(values.mean()), sd, *np.percentile(values, [50, 25, 75]).tolist()
-    )
+    sd, quartiles = float(known.std(ddof=1)) if known.size > 1 else nan, np.percentile(known, [50, 25, 75])
+    return GroupSummary(known.size, size - known.size, float(known.mean()), sd, *quartiles.tolist())
+
+
+def _known(values: ArrayLike) -> Array:
+    return (numbers := np.asarray(values, float))[~np.isnan(numbers)]

@@ -1,38 +1,27 @@
 """What an export holds and whether it can be analysed, from headers alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Note, Notes
-from ..image import Grid
-from ..io.dicom.export import open_export
-from ..io.dicom.plan import plan_export
-from ..io.files.series import is_file_scan, plan_file
-from ..io.holes import note_holes
-from ..io.timing import GivenTimes
-
-
-@dataclass(frozen=True)
-class Planned:
-    """The scan that would be analysed. ``times_s`` is (frame, slice)."""
-
-    name: str
-    grid: Grid
-    times_s: Array
-    time_source: str
+from .dicom.export import open_export
+from .dicom.plan import plan_export
+from .files.series import is_file_scan, plan_file
+from .holes import note_holes
+from .scan import Plan
+from .timing import GivenTimes
 
 
 @dataclass(frozen=True)
 class Inspection:
     """Either ``scan`` is what would be analysed, or ``refusal`` says why nothing can be. ``str`` gives it as text."""
 
-    found: list[str] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    scan: Planned | None = None
+    found: list[str]
+    notes: list[Note]
+    scan: Plan | None = None
     refusal: str | None = None
 
     def __str__(self) -> str:
@@ -68,21 +57,21 @@ def inspect_export(
     try:
         if is_file_scan(path):
             plan = plan_file(path, given, notes)
-            name = f"{plan.modality.upper()} scan" if plan.modality else "scan whose modality the values will tell"
             found.append(plan.name)
+            name = f"{plan.modality.upper()} scan" if plan.modality else "scan whose modality the values will tell"
+            plan = replace(plan, name=name)
         else:
             export = open_export(path, join=True)
             found += [stack.describe() for stack in export.stacks]
             found += [f"files skipped, {reason}: {count}" for reason, count in export.skipped.items()]
             plan = plan_export(export, series, given, notes)
-            name = plan.name
         note_holes(path, plan.missing, plan.times_s, notes)
     except InputError as error:
         return Inspection(found, notes.remarks, refusal=str(error))
-    return Inspection(found, notes.remarks, Planned(name, plan.grid, plan.times_s, plan.time_source))
+    return Inspection(found, notes.remarks, plan)
 
 
-def _scan_lines(scan: Planned) -> list[str]:
+def _scan_lines(scan: Plan) -> list[str]:
     grid, starts = scan.grid.axial(), scan.times_s.min(axis=1)
     steps = dict.fromkeys(f"{step:.3g}" for step in (np.diff(starts).min(), np.diff(starts).max()))
     lag_s = np.ptp(scan.times_s, axis=1).max()

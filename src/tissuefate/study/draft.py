@@ -16,13 +16,13 @@ from ..base.spelling import named, spelt_by
 from ..image import Grid
 from ..io.files import is_image_file, open_file
 from ..io.files.folder import frame_files
+from ..io.inspection import inspect_export
 from ..io.limits import MIN_FRAMES
 from ..io.tables import write_table
-from ..study.cells import FILES
-from ..study.cohort import IDENTITY, SOURCES
-from ..study.datasets import Cells, read_data_set
-from ..study.preparation.wording import as_column, without_paths
-from .inspection import inspect_export
+from .cells import FILES
+from .cohort import IDENTITY, SOURCES
+from .datasets import Cells, read_data_set
+from .preparation.wording import as_column, without_paths
 
 _TO_FILL = ("followup", "infarct", "group", "treatment", "tici", "side", "age", "sex", "nihss", "onset_minutes")
 _REPAIRS = ("series", "frame_interval", "exclude", "notes")
