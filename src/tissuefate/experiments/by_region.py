@@ -72,6 +72,5 @@ def region_means(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each region, with each lesion's mean volume over the scans that have that lesion."""
     if rows.empty:
         return rows
-    return (
-        rows.pivot_table("volume_ml", ["kind", "label", "region"], "lesion", sort=False).add_suffix("_ml").reset_index()
-    )
+    means = rows.pivot_table("volume_ml", keys := ["kind", "label", "region"], "lesion", sort=False).add_suffix("_ml")
+    return rows[keys].drop_duplicates().join(means, on=keys).reset_index(drop=True)

@@ -15,7 +15,7 @@ _LISTED = 12
 
 @dataclass(frozen=True)
 class Selection:
-    """``--group``, ``--only`` and ``--exclude``. Each takes names, lists with commas, or ``@TABLE`` for the
+    """Who is picked. Each field takes names, lists with commas, or ``@TABLE`` for the
     ``patient`` column of a table. A person's ID stands for all of their scans."""
 
     group: Names = ()
