@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,6 +171,9 @@ assert not [name for name in ("bayes", "regression", "oscillation") if "tissuefa
 def test_osipi_cases_are_within_tolerance_unless_a_box_is_fitted_to_their_fastest_flows(public_data, method):
     cases = osipi_errors(public_data, method)
     assert cases.cbf[~cases.within].tolist() == ([50, 60, 70] if method == "nlr" else [])
+    manual = (Path(__file__).parents[2] / "docs" / "deconvolution.md").read_text(encoding="utf-8")
+    cbf, cbv = cases[["cbf_error", "cbv_error"]].abs().mean()
+    assert f"| `{method}` | {cbf:.2f} | {cbv:.2f} | {cases.within.sum()} |" in manual
 
 
 @every_method

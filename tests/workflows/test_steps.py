@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -36,6 +37,13 @@ def test_the_steps_give_the_whole_run_s_result():
         tf.analyse_maps(maps, settings=Settings(rule="tissue"))
     with pytest.raises(InputError, match="already found"):
         tf.analyse_perfusion(corrected, settings=Settings(brain_mask=conventional().mask("brain")))
+
+
+def test_a_brain_with_no_tissue_to_pool_is_refused():
+    corrected = conventional().corrected
+    all_csf = replace(corrected, contrast=replace(corrected.contrast, fluid=corrected.contrast.brain))
+    with pytest.raises(InputError, match="No brain was found"):
+        tf.perfusion.compute_maps(all_csf)
 
 
 def test_a_result_s_own_aif_and_vof_go_back_in():

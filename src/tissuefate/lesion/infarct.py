@@ -163,8 +163,6 @@ def _grown(seed: Bools, evidence: _Evidence, spacing_mm: Array) -> Bools:
 def _joined(inside: Bools, seeds: Bools) -> Bools:
     """The pieces that hold a seed. In thick slices a lesion often goes on only through a corner."""
     box, joined = morphology.bounding_box(inside), np.zeros_like(inside)
-    labels, count = scipy.ndimage.label(inside[box], _CORNERS)
-    keep = np.zeros(count + 1, bool)
-    keep[labels[(seeds & inside)[box]]] = True
-    joined[box] = keep[labels]
+    labels = scipy.ndimage.label(inside[box], _CORNERS)[0]
+    joined[box] = np.isin(labels, labels[(seeds & inside)[box]], kind="table")
     return joined

@@ -17,17 +17,10 @@ from ..io.scan import Scan
 from ..lesion.certainty import certainty, check_against
 from ..lesion.regions import Anatomy
 from ..lesion.rules import CONVENTIONAL, DEFAULT
-from ..perfusion.steps import (
-    CorrectedScan,
-    FittedMaps,
-    QualityError,
-    compute_maps,
-    correct_motion,
-    select_aif,
-    select_vof,
-)
+from ..perfusion.concentration import QualityError
+from ..perfusion.steps import CorrectedScan, FittedMaps, compute_maps, correct_motion, select_aif, select_vof
 from .diffusion import align_diffusion, read_core
-from .given import Given, given_mask, read_given
+from .given import UserInputs, given_mask, read_given
 from .patient import Patient
 from .regions import with_regions
 from .settings import Settings
@@ -155,7 +148,7 @@ def _with_anatomy(patient: Patient, corrected: CorrectedScan, own_core: Diffusio
     if "brain_mask" in patient.given and not corrected.given_brain:
         raise InputError("The brain of this scan is already found. Give the brain mask to correct_motion.")
     notes.include(corrected.notes)
-    brain: Given = {"brain_mask": corrected.given_brain} if corrected.given_brain else {}
+    brain: UserInputs = {"brain_mask": corrected.given_brain} if corrected.given_brain else {}
     return replace(
         patient,
         given=patient.given | brain,
@@ -192,12 +185,12 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
         return replace(chosen, notes=notes, regions=None)
 
     default, conventional = (settings.as_published(*reading) for reading in (DEFAULT, CONVENTIONAL))
-    modelled, sure = chosen if settings.is_default else read_as(chosen, default), None
+    modelled, ranges = chosen if settings.is_default else read_as(chosen, default), None
     rule = settings.thresholds
     # The default reading's ranges say nothing about a user's thresholds on another method's maps.
     if modelled.regions and isinstance(modelled.working_maps, FittedMaps) and (settings.is_default or not rule.own):
         brain = maps.corrected.contrast.brain
-        sure = certainty(
+        ranges = certainty(
             modelled.working_maps,
             modelled.regions,
             modelled.settings.thresholds,
@@ -205,13 +198,13 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
             notes if settings.is_default else Notes(),
             chosen.diffusion.own.mixed_share if chosen.diffusion else 0.0,
         )
-    if sure and not settings.is_default:
-        check_against(chosen.regions, sure, notes, is_conventional=settings.is_conventional)
-    elif not (sure or rule.own):
+    if ranges and not settings.is_default:
+        check_against(chosen.regions, ranges, notes, is_conventional=settings.is_conventional)
+    elif not (ranges or rule.own):
         text = "The model-based reading of this scan failed, so these volumes have no range and no check."
         notes.add(text, "ok" if settings.is_conventional else "review")
     if rule.own or not settings.is_conventional:
         notes.method("The conventional reading beside it used bSVD, Tmax > 6 s and rCBF < 30 % of the healthy side.")
     is_beside = settings.is_conventional and not (chosen.diffusion or rule.own)
     beside = chosen if is_beside else read_as(replace(chosen, diffusion=None), conventional)
-    return replace(chosen, notes=notes, certainty=sure, conventional=beside, default=modelled)
+    return replace(chosen, notes=notes, certainty=ranges, conventional=beside, default=modelled)

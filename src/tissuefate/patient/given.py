@@ -11,11 +11,11 @@ from ..io.images import write_image
 from ..perfusion.given import Curve, read_given_aif, read_given_mask
 from .settings import COPIED, Settings
 
-Given = dict[str, Mask | Curve]
+UserInputs = dict[str, Mask | Curve]
 """By the setting's name."""
 
 
-def read_given(settings: Settings, grid: Grid, notes: Notes) -> Given:
+def read_given(settings: Settings, grid: Grid, notes: Notes) -> UserInputs:
     return {
         name: read_given_aif(source, grid, notes) if name == "aif" else read_given_mask(name, source, grid, notes)
         for name in COPIED
@@ -23,17 +23,17 @@ def read_given(settings: Settings, grid: Grid, notes: Notes) -> Given:
     }
 
 
-def given_mask(given: Given, setting: str) -> Mask | None:
+def given_mask(given: UserInputs, setting: str) -> Mask | None:
     return one if isinstance(one := given.get(setting), Mask) else None
 
 
-def copies(given: Given) -> dict[str, str]:
+def copies(given: UserInputs) -> dict[str, str]:
     """The file in the result that stands for each setting."""
     files = {name: f"given_{name}.{'nii.gz' if isinstance(one, Mask) else 'csv'}" for name, one in given.items()}
     return files | ({"brain_mask": "brain.nii.gz"} if "brain_mask" in given else {})
 
 
-def write_copies(given: Given, grid: Grid, folder: Path) -> None:
+def write_copies(given: UserInputs, grid: Grid, folder: Path) -> None:
     for name, file in copies(given).items():
         if isinstance(one := given[name], Mask):
             write_image(one.resampled_to(grid), folder / file)

@@ -26,7 +26,7 @@ from .diffusion import AlignedDiffusion
 from .entry import Entry
 from .folder import DRAWN, NO_FOLDER, PatientFolder
 from .forecast import Forecast
-from .given import Given, given_mask
+from .given import UserInputs, given_mask
 from .maps import IMPORTED, OWN, Maps
 from .masks import Atlas, Infarct, Masks
 from .series import BrainSeries
@@ -43,7 +43,7 @@ class PatientParts:
     settings: Settings
     notes: Notes
     acquisition: dict[str, Any]
-    given: Given = field(default_factory=dict)
+    given: UserInputs = field(default_factory=dict)
     headers: tuple[bytes, ...] = ()
     working_anatomy: Anatomy | None = None
     midline: Midline | None = None

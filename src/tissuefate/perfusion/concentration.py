@@ -6,9 +6,11 @@ import numpy as np
 
 from ..anatomy.midline import Midline
 from ..base.arrays import Array
+from ..base.errors import InputError
 from ..base.notes import Notes
 from ..base.parallel import thread_map
 from ..base.robust import median_and_sd
+from ..base.spelling import named
 from ..image import Image, Mask, Series
 from .curves import Curves, corrected_samples, on_one_clock
 from .motion import Motion
@@ -23,8 +25,12 @@ _END_S, _STEP_MARGIN_MM = 4, 3.0  # a step is judged by the last seconds, and is
 _STEP_SDS, _STEP_OF_TISSUE, _STEP_OF_OWN = 4.0, 0.2, 0.35  # it exceeds the noise and these shares of the two peaks
 
 
-class NoBrainError(Exception):
-    """The scan shows no brain to analyse."""
+class QualityError(InputError):
+    """The scan failed quality control at this step, for the reasons in ``notes``."""
+
+    def __init__(self, notes: Notes) -> None:
+        super().__init__(" ".join(notes.reasons))
+        self.notes = notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ def still_curves(
     if echo_time_s is not None:
         samples = np.log(np.maximum(samples, _LEAST_SIGNAL * np.nanmedian(samples[::10]))) / np.float32(-echo_time_s)
     curves = on_one_clock(samples, region, times_s)
-    require_brain(curves.mask)
+    require_brain(curves.mask, notes)
     return curves, blending
 
 
@@ -123,7 +129,9 @@ def stepped(curves: Curves, tissue: Array, blood: Image, blending: Image) -> Mas
     return steps.dilated(_STEP_MARGIN_MM, in_plane=True)
 
 
-def require_brain(brain: Mask) -> Mask:
+def require_brain(brain: Mask, notes: Notes) -> Mask:
     if brain.volume_ml < _LEAST_BRAIN_ML or brain.count < _LEAST_BRAIN_VOXELS:
-        raise NoBrainError
+        advice = f"If it is there, check the voxel sizes in the header, or give {named.brain_mask}."
+        notes.add(f"No brain was found, or it didn't stay in the slab. {advice}", "failed")
+        raise QualityError(notes)
     return brain

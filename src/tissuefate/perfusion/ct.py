@@ -30,7 +30,7 @@ _JUMP_CM2, _JUMP_CM2_PER_MM, _WIDEST_CM2 = 80, 9, 260  # a brain narrows slice b
 
 def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes: Notes) -> Concentration:
     """Enhancement over the mean of the frames before the bolus, in the brain and in ``also``."""
-    rough = require_brain(given_brain or ct_brain(series.frame(0)))
+    rough = require_brain(given_brain or ct_brain(series.frame(0)), notes)
     motion = estimate_motion(series, rough, notes)
     region = (given_brain or rough.dilated(_MARGIN_MM, in_plane=True)) | also
     raw, blending = still_curves(series, motion, region, None, notes)
@@ -38,7 +38,7 @@ def ct_concentration(series: Series, given_brain: Mask | None, also: Mask, notes
     arrival = arrival_s(raw, rough.eroded(INNER_MM, in_plane=True) - disturbed)
     baseline = mean_before(series, motion, arrival, notes)
     brain, mip, mean, change = together(
-        lambda: require_brain(given_brain or ct_brain(baseline)),
+        lambda: require_brain(given_brain or ct_brain(baseline), notes),
         lambda: raw.image(raw.highest()),
         lambda: raw.image(raw.means()),
         lambda: disturbance(baseline, blending),

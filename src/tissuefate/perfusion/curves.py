@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from ..base.arrays import Array, Bools
 from ..base.parallel import blocks, kernel, thread_map
@@ -147,20 +148,10 @@ def spline_weights(times_s: Array, clock_s: Array) -> Array:
     pieces = np.where(steps > _LONG_GAP * usual, np.rint(steps / usual), 1).astype(int)
     knots = np.interp(np.arange(pieces.sum() + 1), np.r_[0, np.cumsum(pieces)], times_s)
     at_knots = np.column_stack([np.interp(knots, times_s, unit) for unit in np.eye(len(times_s))])
-
-    h = np.diff(knots)
-    bends = np.zeros_like(at_knots)
-    system = np.diag(2 * (h[:-1] + h[1:])) + np.diag(h[1:-1], 1) + np.diag(h[1:-1], -1)
-    bends[1:-1] = np.linalg.solve(system, 6 * np.diff(np.diff(at_knots, axis=0) / h[:, None], axis=0))
-
     # Frames that come faster than the clock are averaged over each tick, so that none is wasted.
     parts = max(round(tick / usual), 1)
     wanted = np.clip(clock_s[:, None] + ((np.arange(parts) + 0.5) / parts - 0.5) * tick, knots[0], knots[-1])
-    piece = np.clip(np.searchsorted(knots, wanted) - 1, 0, len(h) - 1)
-    b = ((wanted - knots[piece]) / h[piece])[..., None]
-    a = 1 - b
-    bent = ((a**3 - a) * bends[piece] + (b**3 - b) * bends[piece + 1]) * h[piece, None] ** 2 / 6
-    return (a * at_knots[piece] + b * at_knots[piece + 1] + bent).mean(axis=1)
+    return scipy.interpolate.CubicSpline(knots, at_knots, bc_type="natural")(wanted).mean(axis=1)
 
 
 def _bridged(samples: Array) -> Array:

@@ -62,7 +62,7 @@ def denoise(curves: Curves, kinds: list[Mask], doubtful: Mask, notes: Notes) -> 
         need = np.where(known, np.clip(2 - 2 * snr / (_FADING * enough), 0, 1) * applies, 1)
         result, left = next(buffers), np.empty(len(values), np.float32)
         voxels = (values, guide, noise * np.float32(_TOLERANCE**0.5), kind, known, need.astype(np.float32))
-        one_block = partial(_tips, *voxels, numbers, places, steps @ strides, weights, result, left)
+        one_block = partial(_tips, voxels, (numbers, places, steps @ strides, weights), result, left)
         thread_map(one_block, [(part.start, part.stop) for part in blocks(len(values), 16_384)])
         values = result
         share_left *= np.where(left > 0, left, 1)
@@ -99,21 +99,10 @@ def _neighbourhood(grid: Grid, sigma_mm: float) -> tuple[Array, Array]:
 
 @kernel
 def _tips(
-    values: Array,
-    guide: Array,
-    noise: Array,
-    kind: Array,
-    known: Array,
-    need: Array,
-    numbers: Array,
-    places: Array,
-    jumps: Array,
-    weights: Array,
-    result: Array,
-    left: Array,
-    rows: tuple[int, int],
+    voxels: tuple[Array, ...], near: tuple[Array, ...], result: Array, left: Array, rows: tuple[int, int]
 ) -> None:
     """One pass over some rows. ``left`` is the share of each voxel's noise that remains, or 0 if it was skipped."""
+    (values, guide, noise, kind, known, need), (numbers, places, jumps, weights) = voxels, near
     times = values.shape[1]
     total = np.empty(times, np.float32)
     for row in range(*rows):

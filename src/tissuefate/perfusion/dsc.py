@@ -46,10 +46,10 @@ def dsc_concentration(
     series: Series, echo_time_s: float | None, given_brain: Mask | None, also: Mask, notes: Notes
 ) -> Concentration:
     """ΔR2* = -ln(S / S₀) / TE, in the brain and in ``also``."""
-    head = require_brain(given_brain or mr_brain(series.frame(0)))
+    head = require_brain(given_brain or mr_brain(series.frame(0)), notes)
     if unsteady := _unsteady_frames(series.values[:, head.values].mean(axis=1)):
         notes.add(f"The signal hadn't reached a steady state in the first {unsteady} frame(s), which were left out.")
-    rough = require_brain(given_brain or mr_brain(series.frame(unsteady)))
+    rough = require_brain(given_brain or mr_brain(series.frame(unsteady)), notes)
     motion = estimate_motion(series, rough, notes, first=unsteady)
     if echo_time_s is None:
         notes.add(
@@ -61,7 +61,7 @@ def dsc_concentration(
     raw, blending = still_curves(series, motion, (rough | also) - silent, echo_s, notes)
     arrival = arrival_s(raw, rough.eroded(INNER_MM, in_plane=True))
     baseline = mean_before(series, motion, arrival, notes)
-    brain = require_brain(given_brain or mr_brain(baseline) & rough)
+    brain = require_brain(given_brain or mr_brain(baseline) & rough, notes)
     if left_out := (silent & brain).count:
         notes.add(f"{left_out} brain voxels had a signal at or below zero, and were left out.")
     notes.method("The brain mask was given." if given_brain else "The brain was found by thresholding the baseline.")

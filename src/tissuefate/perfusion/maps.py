@@ -70,10 +70,8 @@ def fit_maps(denoised: Denoised, aif: Array, csf: Mask, method: str, modality: s
     absent = ((expected < _TIMED_SNR * denoised.noise) | (fitted.tmax < _EARLIEST_S)) & (relative < _LOW_FLOW)
     absent |= (relative < _NO_FLOW) & (fitted.tmax < _ON_TIME_S)
     notes.method(
-        f"Tissue with under {_LOW_FLOW:.0%} of the median flow whose bolus was lost in noise, or with under "
-        f"{_NO_FLOW:.0%} and yet on time, was given the latest Tmax and TTP that the scan could show.".replace(
-            "%", " %"
-        )
+        f"Tissue with under {100 * _LOW_FLOW:g} % of the median flow whose bolus was lost in noise, or with under "
+        f"{100 * _NO_FLOW:g} % and yet on time, was given the latest Tmax and TTP that the scan could show."
     )
     latest_s = curves.times_s[-1] - curves.times_s[aif.argmax()]
     fluid = curves.rows(csf)

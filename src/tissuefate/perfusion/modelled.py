@@ -36,6 +36,17 @@ _FIT_MM = 4.0  # pooled curves this close are alike enough to share a fit
 _STEPS_MM = _FIT_MM / 3  # smooths the steps between those fits away
 _TIMED_SNR = 4.0  # a weaker bolus has no time of its own, and gets the prior's
 _DETAIL_SD = 0.25  # how much a voxel's blood differs from what its brightness predicts
+_SENTENCES = (
+    "Each curve was divided by the blood volume of healthy tissue of its baseline brightness, and pooled with like "
+    f"neighbours within {RADII_MM[-1]:g} mm by adaptive weights smoothing, without vessels or CSF.",
+    METHODS["bayes"].sentence,
+    "Core, with its edge half-way between its own flow and its surroundings', and the other delayed tissue were "
+    "then each pooled on their own and fitted again. CBF and CBV were scaled to each voxel's own blood volume.",
+    SCALE_SENTENCE,
+    "Where the bolus didn't stand out from the noise, its times were mostly the prior's: fainter is later.",
+    "Relative values were against healthy tissue of the same baseline brightness, allowing for oedema, in the "
+    "opposite region of the other hemisphere.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +87,8 @@ def modelled_maps(
         # The middle of a wide ventricle is out of any pooled curve's reach, and holds no blood.
         return Image(np.where(np.isnan(values) & (brain - solid).values, 0, values), brain.grid)
 
-    _describe(notes)
+    for sentence in _SENTENCES:
+        notes.method(sentence)
     check_healthy_tmax(float(np.quantile(found.tmax.values_in(reference), _HEALTHY_QUANTILE)), _HEALTHY_S, notes)
     mtt, tmax, noise = fine(found.mtt), fine(found.tmax), pool.image(1 / pool.snr.clip(1))
     ratios = {"rcbf": found.cbf, "rcbv": found.cbv, "rmtt": found.mtt}
@@ -97,21 +109,6 @@ def modelled_maps(
             aif_time_sd_s=aif.time_sd_s,
         ),
     )
-
-
-def _describe(notes: Notes) -> None:
-    for sentence in (
-        "Each curve was divided by the blood volume of healthy tissue of its baseline brightness, and pooled with like "
-        f"neighbours within {RADII_MM[-1]:g} mm by adaptive weights smoothing, without vessels or CSF.",
-        METHODS["bayes"].sentence,
-        "Core, with its edge half-way between its own flow and its surroundings', and the other delayed tissue were "
-        "then each pooled on their own and fitted again. CBF and CBV were scaled to each voxel's own blood volume.",
-        SCALE_SENTENCE,
-        "Where the bolus didn't stand out from the noise, its times were mostly the prior's: fainter is later.",
-        "Relative values were against healthy tissue of the same baseline brightness, allowing for oedema, in the "
-        "opposite region of the other hemisphere.",
-    ):
-        notes.method(sentence)
 
 
 def _fit(pool: Pool, regions: list[Mask], aif: FittedAif) -> _Fitted:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..base.arrays import Array
+from ..base.notes import Notes
 from ..base.parallel import blocks, kernel, thread_map
 from ..base.robust import robust_sd
 from ..image import Image, Mask
@@ -58,12 +59,12 @@ class Pool:
     radius_mm: Array
 
     @classmethod
-    def of(cls, contrast: Concentration) -> Self:
+    def of(cls, contrast: Concentration, notes: Notes) -> Self:
         curves, basis = contrast.curves, _basis(contrast.tissue, contrast.curves.times_s)
         parts, healthy = curves.values @ basis, (contrast.tissue @ basis).astype(np.float32)
         brain = contrast.brain & curves.mask
         solid = brain - contrast.doubtful - _vessels(contrast, parts, healthy)
-        usable = require_brain(solid - contrast.fluid)
+        usable = require_brain(solid - contrast.fluid, notes)
 
         factors = brain.grid.factors_for(*_BLOCK_MM)
         share, inside = (Image(mask.values, mask.grid).binned(factors) for mask in (usable, brain))
@@ -131,7 +132,7 @@ class Pool:
         taps = (steps @ strides)[nearness > _LEAST_NEARNESS], nearness[nearness > _LEAST_NEARNESS]
         guide, left = self.guide.copy(), np.zeros(len(kind), np.float32)
         voxels = self.parts, weight, kind, self.guide, allowed
-        one_block = partial(_weighted_means, *voxels, numbers, places, *taps, guide, left)
+        one_block = partial(_weighted_means, voxels, (numbers, places, *taps), guide, left)
         thread_map(one_block, [rows[part] for part in blocks(len(rows), 2048)])
 
         # Neighbours share noise, so what averaging gains is measured and not assumed.
@@ -163,20 +164,10 @@ def _vessels(contrast: Concentration, parts: Array, healthy: Array) -> Mask:
 
 @kernel
 def _weighted_means(
-    parts: Array,
-    weight: Array,
-    kind: Array,
-    guide: Array,
-    allowed: Array,
-    numbers: Array,
-    places: Array,
-    jumps: Array,
-    nearness: Array,
-    result: Array,
-    left: Array,
-    rows: Array,
+    voxels: tuple[Array, ...], near: tuple[Array, ...], result: Array, left: Array, rows: Array
 ) -> None:
     """One pass over some rows. ``left`` is the variance that remains of a unit's, or 0 without a neighbour."""
+    (parts, weight, kind, guide, allowed), (numbers, places, jumps, nearness) = voxels, near
     total = np.empty(parts.shape[1], np.float32)
     for row in rows:
         total[:] = 0

@@ -21,7 +21,7 @@ from ..io.read import read_scan
 from ..io.scan import Scan, on_working_grid
 from .aif import FittedAif, fit_aif
 from .bolus import check_bolus, check_gaps
-from .concentration import Concentration, NoBrainError
+from .concentration import Concentration, QualityError
 from .ct import ct_concentration
 from .deconvolution import named_method
 from .denoise import Denoised, denoise
@@ -34,14 +34,6 @@ from .vessels import Vessel, Vessels, check_input, find_artery, find_vein, low_p
 from .voxel import VoxelFit, fit_voxel
 
 _GIVEN_TIME_SD_S = 0.2  # a given AIF is taken at its word, but for its sampling
-
-
-class QualityError(InputError):
-    """The scan failed quality control at this step, for the reasons in ``notes``."""
-
-    def __init__(self, notes: Notes) -> None:
-        super().__init__(" ".join(notes.reasons))
-        self.notes = notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,18 +154,10 @@ def correct_motion(
     brain, also = given and binned_to(given, series.grid), Mask.empty(series.grid)
     for mask in vessels:
         also |= binned_to(mask.resampled_to(grid), series.grid)
-    try:
-        if scan.modality == "ct":
-            contrast = ct_concentration(series, brain, also, notes)
-        else:
-            contrast = dsc_concentration(series, scan.echo_time_s, brain, also, notes)
-    except NoBrainError:
-        notes.add(
-            f"No brain was found, or it didn't stay in the slab. If it is there, check the voxel sizes in the header, "
-            f"or give {named.brain_mask}.",
-            "failed",
-        )
-        raise QualityError(notes) from None
+    if scan.modality == "ct":
+        contrast = ct_concentration(series, brain, also, notes)
+    else:
+        contrast = dsc_concentration(series, scan.echo_time_s, brain, also, notes)
     check_brain_size(contrast.brain, notes)
     notes.method("The midline was the brain's best plane of symmetry.")
     return CorrectedScan(replace(scan, series=series.without_voxels(), unaveraged=None), contrast, given, notes)
@@ -267,7 +251,7 @@ def compute_maps(
 
     if pooled:
         with meanwhile(lambda: corrected.denoised[0]) as denoised:
-            pool = Pool.of(contrast).smoothed()
+            pool = Pool.of(contrast, notes).smoothed()
             tissue = pool.healthy_curve(contrast)
             if is_curve:
                 fitted = FittedAif(artery.curve, _GIVEN_TIME_SD_S, np.zeros_like(tissue))

@@ -1,7 +1,5 @@
 """An admission diffusion scan of a simulated head."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Grid, Image, Mask
@@ -15,15 +13,9 @@ _TISSUES = {
 
 
 def simulate_dwi(
-    head: Head,
-    grid: Grid,
-    core: Mask | None = None,
-    *,
-    b_values: Sequence[float] = (0, 1000),
-    core_adc: float = 450.0,
-    snr: float = 40.0,
+    head: Head, grid: Grid, core: Mask | None = None, *, core_adc: float = 450.0, snr: float = 40.0
 ) -> list[Image]:
-    """A trace image for each b-value, with a coil's shading and Rician noise. ``snr`` is white matter's at b = 0.
+    """Trace images at b = 0 and 1000, with a coil's shading and Rician noise. ``snr`` is white matter's at 0.
 
     The parenchyma in ``core`` has the ADC ``core_adc``, and its T2 hasn't yet changed, as in the first hours.
     """
@@ -42,4 +34,4 @@ def simulate_dwi(
         real, imaginary = rng.standard_normal((2, *grid.shape), np.float32) / snr
         return Image(500 * np.hypot(Image(signal, tissues.grid).binned((layers, 1, 1)).values + real, imaginary), grid)
 
-    return [image_at(b) for b in b_values]
+    return [image_at(b) for b in (0, 1000)]

@@ -1,4 +1,4 @@
-"""Which tissue dies. The law was fixed before any model was written, and must not be tuned to suit one."""
+"""Which tissue dies. The law must not be tuned to suit a model."""
 
 from dataclasses import dataclass
 
@@ -52,5 +52,5 @@ def draw_infarct(probability: Image, seed: int, *, shared: float = _SHARED) -> M
     field, response = (
         ndimage.gaussian_filter(values, sigma, mode="wrap") for values in (rng.standard_normal(grid.shape), impulse)
     )
-    luck = np.sqrt(1 - shared) * field / np.linalg.norm(response) + np.sqrt(shared) * rng.standard_normal()
-    return Mask(special.ndtr(luck) < probability.values, grid)
+    score = np.sqrt(1 - shared) * field / np.linalg.norm(response) + np.sqrt(shared) * rng.standard_normal()
+    return Mask(special.ndtr(score) < probability.values, grid)

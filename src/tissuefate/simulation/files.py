@@ -66,7 +66,7 @@ def _write_admission(member: CohortMember, plan: CohortPlan, folder: Path) -> tu
     write_series(scan, folder / "perfusion.nii.gz")
     if plan.modality == "ct":
         return truth, ["perfusion"]
-    low, high = simulate_dwi(member.patient.head, scan.series.grid, drawn_masks(truth)["core"], b_values=(0, 1000))
+    low, high = simulate_dwi(member.patient.head, scan.series.grid, drawn_masks(truth)["core"])
     write_image(high, folder / "dwi.nii.gz")
     write_image(Image(1000 * np.log(low.values / high.values), low.grid), folder / "adc.nii.gz")
     return truth, ["perfusion", "dwi", "adc"]

@@ -14,30 +14,12 @@ from .scanner import correlated_noise
 
 Kind = Literal["ct", "dwi", "flair"]
 
-# Signal relative to white matter. "infarct" is that of infarcted parenchyma after a few days.
-_SIGNALS = {
-    "dwi": {
-        "grey": 1.2,
-        "white": 1,
-        "csf": 0.3,
-        "artery": 0.1,
-        "vein": 0.2,
-        "muscle": 0.2,
-        "fat": 0.15,
-        "infarct": 2.3,
-    },
-    "flair": {
-        "grey": 1.3,
-        "white": 1,
-        "csf": 0.15,
-        "artery": 0.3,
-        "vein": 0.5,
-        "muscle": 0.6,
-        "fat": 1.9,
-        "infarct": 2,
-    },
-}
-_INFARCT_HU = 18.0
+# Each tissue's signal on DWI and on FLAIR, against white matter's, and that of an infarct after a few days.
+_TISSUES = {
+    "grey": (1.2, 1.3), "white": (1, 1), "csf": (0.3, 0.15), "artery": (0.1, 0.3), "vein": (0.2, 0.5),
+    "muscle": (0.2, 0.6), "fat": (0.15, 1.9), "bone": (0.05, 0.05),
+}  # fmt: skip
+_INFARCT = {"dwi": 2.3, "flair": 2, "ct": 18.0}  # on CT, in HU
 # Pixel size, and the range of slice thickness, in mm.
 _VOXELS = {"ct": (1.0, (3, 5)), "dwi": (1.8, (3, 6)), "flair": (1.0, (4, 6))}
 
@@ -81,8 +63,9 @@ def simulate_followup(head: Head, infarct: Mask, kind: Kind, seed: int) -> Follo
 
 
 def _contrast(tissues: Tissues, dead: Array, kind: Kind) -> Array:
-    healthy = tissues.plain_ct() if kind == "ct" else tissues.mix({"bone": 0.05, **_SIGNALS[kind]})
-    return healthy.values + dead * ((_INFARCT_HU if kind == "ct" else _SIGNALS[kind]["infarct"]) - healthy.values)
+    signals = {name: dwi if kind == "dwi" else flair for name, (dwi, flair) in _TISSUES.items()}
+    healthy = tissues.plain_ct() if kind == "ct" else tissues.mix(signals)
+    return healthy.values + dead * (_INFARCT[kind] - healthy.values)
 
 
 def _with_noise(image: Image, kind: Kind, rng: np.random.Generator) -> Array:

@@ -123,14 +123,10 @@ class Head:
             for large, share in ((artery, 0.6), (vein, 0.5))
         )
         vein = np.minimum(vein, 1 - artery)
-        room = 1 - artery - vein
         grey_share = grey / np.maximum(grey + white, 1e-6)
         parts = {"grey": kept * grey_share, "white": kept * (1 - grey_share), "csf": 1 - kept}
-        for name, share in {
-            **{name: part * room for name, part in parts.items()},
-            "artery": artery,
-            "vein": vein,
-        }.items():
+        parts = {name: part * (1 - artery - vein) for name, part in parts.items()} | {"artery": artery, "vein": vein}
+        for name, share in parts.items():
             shares[name] = np.zeros_like(inside)
             shares[name][within] = share * inside[within]
         old_white, calcium_hu = np.zeros((2, len(inside)), np.float32)

@@ -160,9 +160,8 @@ def simulate_ct(patient: SimulatedPatient) -> tuple[Scan, Truth]:
 
     def finish(frame: int) -> None:
         rng = np.random.default_rng([seed, 6 + 100 * patient.take, frame])
-        error = patient.noise_hu * correlated_noise(protocol.grid, rng) + patient.shading_hu * shading(
-            protocol.grid, rng
-        )
+        error = patient.noise_hu * correlated_noise(protocol.grid, rng)
+        error += patient.shading_hu * shading(protocol.grid, rng)
         values[frame] = np.rint(np.maximum(frames[frame], holder) + error).clip(-1024)
 
     thread_map(finish, range(len(frames)))

@@ -13,7 +13,7 @@ from ..image.grid import rigid_matrix
 from ..image.resample import sample
 from .physiology import STEP_S, Circulation
 
-_RANK = 12
+_RANK, _GRAIN_MM = 12, 0.6  # temporal components that hold every curve; how far reconstruction spreads noise
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ class Protocol:
 
     def image(self, values: Array, fine: Grid) -> Image:
         """A still object on the fine grid, as the first frame would show it."""
-        return Image(
-            np.nan_to_num(Image(self.through_slice(values, fine), fine).resampled_to(self.grid).values), self.grid
-        )
+        sliced = Image(self.through_slice(values, fine), fine).resampled_to(self.grid)
+        return Image(np.nan_to_num(sliced.values), self.grid)
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,10 @@ def acquire(still: Image, air: float, circulation: Circulation, protocol: Protoc
     return frames
 
 
-def correlated_noise(grid: Grid, rng: np.random.Generator, grain_mm: float = 0.6) -> Array:
+def correlated_noise(grid: Grid, rng: np.random.Generator) -> Array:
     """Unit noise for one frame, which neighbours in a slice share, as reconstruction makes them."""
     white = rng.standard_normal(grid.shape, np.float32)
-    noise = ndimage.gaussian_filter(white, grain_mm / grid.spacing_mm[1:], axes=(1, 2), truncate=3)
+    noise = ndimage.gaussian_filter(white, _GRAIN_MM / grid.spacing_mm[1:], axes=(1, 2), truncate=3)
     return noise / noise.std()
 
 
