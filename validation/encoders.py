@@ -1,7 +1,7 @@
 """Train both networks, score them on other patients, and repeat the null test with their embeddings.
 
-Core Dice and power are documented limits (docs/encoders.md), and are printed as figures. Arguments name a folder
-to work in, and then the architectures.
+Core Dice under its aim and low power are documented limits (docs/encoders.md), and are printed as figures. An argument
+names a folder to work in.
 """
 
 import sys
@@ -11,44 +11,51 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from _placements import Host, has_power, null_holds, simulated_study
+from _placements import Host, has_power, null_holds, rejection_rates, simulated_study
 
 from tissuefate.evolution.embeddings import Embedding
 from tissuefate.evolution.samples import Footprint, slice_regions
 from tissuefate.evolution.settings import EvolutionSettings
-from tissuefate.lesion.overlap import dice as dice_of
+from tissuefate.lesion.overlap import dice
 from tissuefate.networks.encoder import Encoder
 from tissuefate.stats.similarity import unit_rows
 from tissuefate.workflows.encoders import TrainingSettings, segment_with_encoder, train_encoder
 
-STEPS = {"mjnet": 600, "nnunet": 400}
-LARGE_CORE_ML, CORE_AIM, LEAST_HYPOPERFUSED_DICE = 5, 0.75, 0.7
+STEPS, MOST_MINUTES = {"mjnet": 400, "nnunet": 600}, 15
+LARGE_CORE_ML, CORE_AIM, LEAST_HYPOPERFUSED_DICE = 5, 0.75, 0.8
+# A network's core Dice may lie this far under the default reading's.
+MOST_BEHIND = 0.1
 
 
-class Recalling:
-    """An encoder that embeds each pixel of a slice only once."""
-
-    def __init__(self, encoder):
-        self.encoder, self.slices = encoder, {}
-
-    def __getattr__(self, name):
-        return getattr(self.encoder, name)
-
-    def embed(self, frames, rows, columns):
-        known = self.slices.setdefault(hash(frames[0].numpy().tobytes()), {})
-        places = list(zip(rows.tolist(), columns.tolist(), strict=True))
-        if new := [place for place in places if place not in known]:
-            known.update(zip(new, np.concatenate(list(self.encoder.embed(frames, *np.transpose(new)))), strict=True))
-        return [np.array([known[place] for place in places])]
-
-
-def host_for(patient, family):
+def host_for(patient, families):
     """With every 2 x 2 tile of the lesion described at once, which is far quicker than a few at a time."""
-    host, width = Host(patient, [family]), patient.grid.shape[2]
+    host, width = Host(patient, families), patient.grid.shape[2]
+    host.scan = replace(host.scan, cached=lambda name, compute: compute())
     corners = np.argwhere((host.tissue.core | host.tissue.penumbra).values).tolist()
     square = np.array([0, 1, width, width + 1])
-    host.families[0].describe(host.scan, [Footprint(z, y * width + x + square, "tile") for z, y, x in corners])
+    for family in host.families:
+        family.describe(host.scan, [Footprint(z, y * width + x + square, "tile") for z, y, x in corners])
     return host
+
+
+def print_power_for_weaker_enhancement(hosts, share, cohorts):
+    """In each cohort the scans themselves change: a ball in each class loses this share of its median enhancement."""
+    scans = {host.id: host.scan for host in hosts}
+
+    def place(host, rng):
+        infarct, series, inside = host.ball(rng), scans[host.id].series, np.zeros(host.tissue.core.grid.shape, bool)
+        curves, is_early = series.curves(), series.times_s[:, 0] <= max(series.arrival_s, series.times_s[0, 0])
+        for region in filter(np.any, host.classes):
+            inside[host.box] = infarct & region
+            curve = np.nanmedian(curves[rows := inside[series.brain.values]], axis=0)
+            curves[rows] -= share * (curve - curve[is_early].mean())
+        host.scan = replace(host.scan, series=replace(series, _stored=curves, _step=1.0))
+        for family in host.families:
+            family.known.clear()
+        return infarct
+
+    for (_, family, name), (rate, n) in rejection_rates(hosts, place, cohorts, seed=288).items():
+        print(f"power, {share:.0%} less enhancement: {family} {name} {rate:.0%} of {n}", flush=True)
 
 
 def print_stride_effect(hosts, family):
@@ -56,8 +63,7 @@ def print_stride_effect(hosts, family):
     regions = [[one for one in footprints if len(one.pixels)] for footprints in regions]
     for stride in (1, 2, 4, 8):
         thinned, start = replace(family, settings=EvolutionSettings(stride=stride)), time.process_time()
-        scans = [replace(host.scan, cached=lambda name, compute: compute()) for host in hosts]
-        found = unit_rows(np.concatenate(list(map(thinned.describe, scans, regions))))
+        found = unit_rows(np.concatenate(list(map(thinned.describe, [host.scan for host in hosts], regions))))
         if stride == 1:
             dense, dense_s = found, time.process_time() - start
         cosines, share = (found * dense).sum(axis=1), (time.process_time() - start) / dense_s
@@ -68,36 +74,46 @@ def print_stride_effect(hosts, family):
         )
 
 
-def main(folder, architecture):
-    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 18, seed=281)
-    settings = TrainingSettings(architecture=architecture, steps=STEPS[architecture])
-    start = time.perf_counter()
-    train_encoder(train.folder, folder / architecture, settings, resume=True)
-    minutes = (time.perf_counter() - start) / 60
-    print(f"{architecture}: trained in {minutes:.1f} minutes (target 15)", flush=True)
-    rows = segment_with_encoder(folder / architecture, held_out, folder / f"{architecture}-masks").tables[
-        "segmentation"
-    ]
-    dice = {name: rows[f"{name}_dice"] for name in ("hypoperfused", "core")}
+def print_dice(name, values):
+    print(f"{name}, {len(values)} held out: mean Dice {np.mean(values):.3f}, lowest {min(values):.2f}", flush=True)
+
+
+def segments_well(train, held_out, encoder, least_core_dice):
+    start = time.process_time()
+    train_encoder(train, encoder, TrainingSettings(architecture=encoder.name, steps=STEPS[encoder.name]), resume=True)
+    minutes = (time.process_time() - start) / 60
+    print(f"{encoder.name}: trained in {minutes:.1f} CPU minutes (target {MOST_MINUTES})", flush=True)
+    rows = segment_with_encoder(encoder, held_out, f"{encoder}-masks").tables["segmentation"]
+    rows["true_ml"] = [patient.volumes["core_ml"] for patient in held_out]
+    large, small = rows[rows["true_ml"] >= LARGE_CORE_ML], rows[rows["true_ml"].between(1, LARGE_CORE_ML)]
+    print_dice("hypoperfused", rows["hypoperfused_dice"])
+    print_dice(f"core of {LARGE_CORE_ML} mL or more", large["core_dice"])
+    print_dice(f"core of 1 to {LARGE_CORE_ML} mL", small["core_dice"])
+    error = rows["core_ml"] - rows["true_ml"]
+    print(f"core volume: bias {error.mean():+.1f} mL, error {error.abs().mean():.1f}, at most {error.abs().max():.0f}")
+    core, hypoperfused = large["core_dice"].mean(), rows["hypoperfused_dice"].mean()
+    if core < CORE_AIM:
+        print(f"limit: core Dice is {core:.2f}, where the aim is {CORE_AIM}", flush=True)
+    return minutes <= MOST_MINUTES and core >= least_core_dice and hypoperfused >= LEAST_HYPOPERFUSED_DICE
+
+
+def main(folder):
+    train, held_out = simulated_study(folder / "training", 18, seed=5), simulated_study(folder, 36, seed=281)
     large = [patient for patient in held_out if patient.volumes["core_ml"] >= LARGE_CORE_ML]
-    dice["large core"] = dice["core"][rows["patient"].isin([patient.id for patient in large])]
-    dice["the perfusion maps' large core"] = [dice_of(one.masks(drawn=False).core, one.masks().core) for one in large]
-    for name, values in dice.items():
-        print(f"{name} Dice, {len(values)} held out: mean {np.mean(values):.2f}, lowest {min(values):.2f}", flush=True)
-    print(f"limit: core Dice is {np.mean(dice['large core']):.2f}, where the aim is {CORE_AIM}", flush=True)
-    family = Embedding(architecture, Encoder.load(folder / architecture), EvolutionSettings())
-    hosts = [host_for(patient, replace(family, encoder=Recalling(family.encoder))) for patient in held_out]
-    for host in hosts:
-        host.scan = replace(host.scan, cached=lambda name, compute: compute())
-    is_sound = null_holds(hosts, 200, 2, seed=290)
+    read = [dice(patient.masks(drawn=False).core, patient.masks().core) for patient in large]
+    print_dice("the default reading's large core", read)
+    passed = [segments_well(train, held_out, folder / name, np.mean(read) - MOST_BEHIND) for name in STEPS]
+    families = [Embedding(name, Encoder.load(folder / name), EvolutionSettings()) for name in STEPS]
+    hosts = [host_for(patient, families) for patient in list(held_out)[:18]]
+    passed.append(null_holds(hosts, 200, 0, seed=290))
     if not has_power(hosts, 25, seed=289):
         print("limit: power stays under 80 %", flush=True)
-    if architecture == "mjnet":
-        print_stride_effect(hosts[:2], family)
-    return minutes <= 15 and np.mean(dice["hypoperfused"]) >= LEAST_HYPOPERFUSED_DICE and is_sound
+    print_stride_effect(hosts[:2], families[0])
+    print_power_for_weaker_enhancement(hosts, 0.3, 5)
+    return all(passed)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        passed = [main(Path([*sys.argv, scratch][1]), architecture) for architecture in sys.argv[2:] or STEPS]
-    sys.exit(0 if all(passed) else "The training time, the hypoperfused Dice or the null test missed its target.")
+        is_met = main(Path([*sys.argv, scratch][1]))
+    sys.exit(0 if is_met else "The training time, a Dice or the null test missed its target.")

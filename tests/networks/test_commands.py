@@ -98,13 +98,13 @@ def test_the_workflows_import_no_torch_until_an_encoder_is_used():
 
 def test_mri_is_refused(cli, encoder, tmp_path, monkeypatch):
     study = small_study().folder
-    monkeypatch.setattr("tissuefate.study.StudyPatient.modality", "mr")
+    monkeypatch.setattr("tissuefate.study.Patient.modality", "mr")
     for command in (["evolution", study, "--encoder", encoder], ["encoder", "segment", encoder, study]):
         assert "need a CT perfusion scan" in cli(*command, "-o", tmp_path / "out", "--only", "sim002").err
 
 
 def test_training_without_a_lesion_is_refused(tmp_path, monkeypatch):
     empty = lambda patient: Masks(Mask.empty(patient.grid), Mask.empty(patient.grid), None, ())  # noqa: E731
-    monkeypatch.setattr("tissuefate.study.StudyPatient.masks", empty)
+    monkeypatch.setattr("tissuefate.study.Patient.masks", empty)
     with pytest.raises(InputError, match="no training scan has core or penumbra"):
         train_encoder(small_study().folder, tmp_path, TrainingSettings(architecture="mjnet", **QUICK), only=TAUGHT)

@@ -67,7 +67,7 @@ def test_nnunets_third_stage_is_256_by_64_by_64():
 
 @pytest.mark.parametrize(
     ("frames", "shape", "share", "is_cpu"),
-    [(30, (12, 13), 1, True), (7, (21, 25), 0.3, True), (4, (140, 150), 0.004, True), (4, (9, 11), 0.3, False)],
+    [(30, (12, 13), 1, True), (7, (21, 25), 0.3, True), (4, (140, 150), 0.004, True), (4, (9, 61), 0.05, False)],
     ids=["every pixel", "odd frames", "scattered over many squares", "as on a GPU"],
 )
 @torch.no_grad()
@@ -121,25 +121,45 @@ def test_scaling_by_the_bolus_hides_its_strength_but_not_a_lesion():
     assert not prepared(0).any()
 
 
-def test_deconvolving_hides_the_bolus_but_not_a_lesions_flow_or_baseline():
-    times_s, lags_s = np.arange(50.0), np.arange(-10.0, 20)
-    chosen = {"preprocessing": "deconvolved", "clock": "artery peak", "frames": 30, "frame_times_s": list(lags_s)}
-    spec, lesion = Spec.model_validate(FORMAT_1 | chosen), box((4, 16), (4, 16)).values
+def pooled_input(peak_hu, arrival_s, width_s):
+    """Stripes of grey and white matter, a vessel, and across both a lesion with a quarter of their flow."""
+    times_s, grey = np.arange(50.0), np.indices(GRID.shape)[2] // 8 % 2
+    since = np.maximum(times_s - arrival_s, 0) / width_s
+    aif = peak_hu * since**3 * np.exp(3 - 3 * since)
+    tissue = 0.005 * np.convolve(aif, np.exp(-times_s / 4))[: len(times_s)]
+    blood = (1 + grey) * (1 - 0.75 * box((2, 14), (0, 16)).values) + 20 * box((40, 42), (28, 30)).values
+    baseline = 30 + 8 * grey + np.random.default_rng(3).normal(0, 0.2, GRID.shape)
+    series = scan_of(baseline + np.multiply.outer(tissue, blood), interval_s=1.0).series
+    chosen = {"preprocessing": "pooled", "clock": "artery peak", "frames": 30, "frame_times_s": list(range(-10, 20))}
+    series = replace(series, artery=aif, artery_times_s=times_s, arrival_s=arrival_s)
+    return NetworkInput(series, Spec.model_validate(FORMAT_1 | chosen)).slice(1).numpy()
 
-    def prepared(peak_hu, arrival_s, width_s):
-        since = np.maximum(times_s - arrival_s, 0) / width_s
-        aif = peak_hu * since**3 * np.exp(3 - 3 * since)
-        tissue = 0.01 * np.convolve(aif, np.exp(-times_s / 4))[: len(times_s)]
-        series = scan_of(35 - 4 * lesion + np.multiply.outer(tissue, 1 - 0.75 * lesion), interval_s=1.0).series
-        series = replace(series, artery=aif, artery_times_s=times_s, arrival_s=arrival_s)
-        return NetworkInput(series, spec).slice(1).numpy()
 
-    sharp, slow = prepared(400, 6, 5), prepared(120, 11, 7)
-    assert np.abs(sharp - slow).max() < 0.25
+def test_pooling_hides_the_bolus_vessels_and_kind_of_tissue_but_not_a_lesions_flow():
+    sharp, slow = pooled_input(400, 6, 5), pooled_input(120, 11, 7)
+    assert np.abs(sharp - slow)[1:].max() < 0.25
     for found in (sharp, slow):
-        assert found[1:, [30, 10], 10].max(axis=0) == pytest.approx([1, 0.25], abs=0.01)
-        assert found[0, [30, 10], 10] == pytest.approx([0, -0.4], abs=0.01)
-        assert 0 <= lags_s[found[:, 30, 10].argmax()] <= 3
+        flow = found[1:].max(axis=0)
+        assert flow[[26, 26, 40, 7, 7], [4, 12, 28, 4, 11]] == pytest.approx([1, 1, 1, 0.25, 0.25], abs=0.1)
+        assert found[0, 26, 12] - found[0, 26, 4] == pytest.approx(0.8, abs=0.1)
+        assert 0 <= found[1:, 26, 12].argmax() - 9 <= 3
+
+
+def test_pooled_curves_keep_the_values_of_the_stored_format():
+    """If this fails, fix the code: users' encoders would change."""
+    assert pooled_input(400, 6, 5)[[0, 11, 15], 13, 9].tolist() == pytest.approx([0.312, 0.534, 0.320], abs=1e-3)
+
+
+@pytest.mark.parametrize(("preprocessing", "specks"), [("window", 1), ("pooled", 0)])
+def test_only_pooled_encoders_smooth_a_speck_of_core_away(monkeypatch, preprocessing, specks):
+    def chances(encoder, frames):
+        found = torch.zeros(2, *frames.shape[1:])
+        found[1, 5, 5] = found[1, 20:40, 20:40] = 1
+        return found
+
+    monkeypatch.setattr(Encoder, "lesion_probabilities", chances)
+    core = filled(FORMAT_1 | {"preprocessing": preprocessing}).segment(scan_of(FRAMES).series)["core"].values[1]
+    assert (core[5, 5], core[30, 20:40].all(), core[30].sum()) == (specks, True, 20)
 
 
 def test_equalising_gives_a_flat_histogram():

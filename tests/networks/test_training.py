@@ -15,6 +15,7 @@ from tissuefate import InputError  # noqa: E402
 from tissuefate.networks import training  # noqa: E402
 from tissuefate.networks.encoder import Encoder, read_tensors, write_tensors  # noqa: E402
 from tissuefate.networks.mjnet import MJNet  # noqa: E402
+from tissuefate.networks.procedures import POOLED  # noqa: E402
 from tissuefate.workflows.encoders import TrainingSettings, train_encoder  # noqa: E402
 
 QUICK = TrainingSettings(architecture="mjnet", steps=2, frames=4, pixel_mm=8.0, batch=2)
@@ -34,25 +35,31 @@ def paused(tmp_path_factory):
     return folder
 
 
-def test_nnunet_gets_fine_pixels_unless_told_otherwise():
-    def pixel_mm(**given):
-        return training.plan([small_study()["sim001"]], [], TrainingSettings(**given)).pixel_mm[0]
+def test_the_papers_set_up_keeps_the_scans_pixels_and_nnunets_own_plan():
+    def planned(architecture, **given):
+        return training.plan([small_study()["sim001"]], [], TrainingSettings(architecture=architecture, **given))
 
-    assert pixel_mm(architecture="mjnet") == pytest.approx(small_study()["sim001"].grid.spacing_mm[1])
-    assert (pixel_mm(architecture="nnunet"), pixel_mm(architecture="nnunet", pixel_mm=2)) == (0.5, 2)
+    paper = {"preprocessing": "equalised-z", "align": False}
+    mjnet, unet = planned("mjnet", **paper), planned("nnunet", **paper)
+    assert mjnet.pixel_mm[0] == pytest.approx(small_study()["sim001"].grid.spacing_mm[1])
+    assert (unet.pixel_mm[0], unet.unet.norm, min(unet.unet.patch_size) > 256) == (0.5, "instance", True)
+    assert [planned(name).pixel_mm[0] for name in ("mjnet", "nnunet")] == [1.8, 0.7]
+    assert planned("nnunet", pixel_mm=2).pixel_mm[0] == 2
 
 
-def test_a_training_begun_under_another_default_pixel_goes_on(tmp_path):
-    unet = {"architecture": "nnunet", "pixel_mm": None}
-    with patch.object(training, "COARSEST_UNET_MM", 9.0):
-        begun = train(tmp_path, minutes=0.001, **unet)
-    ended = train(tmp_path, resume=True, **unet)
-    assert (begun.finished, ended.finished, ended.pixel_mm) == (False, True, begun.pixel_mm)
+@pytest.mark.parametrize(("architecture", "state"), [("mjnet", "0.exp_avg"), ("nnunet", "0.momentum_buffer")])
+def test_the_papers_set_up_trains_and_resumes_with_its_own_optimiser(tmp_path, architecture, state):
+    paper = {"architecture": architecture, "preprocessing": "equalised-z", "align": False}
+    assert not train(tmp_path, minutes=0.001, **paper).finished
+    with pytest.raises(InputError, match=r"other options .*equalised-z"):
+        train(tmp_path, resume=True, architecture=architecture)
+    assert train(tmp_path, resume=True, **paper).finished
+    assert state in read_tensors(tmp_path / "resume.safetensors")
 
 
 @pytest.mark.parametrize(("rate", "steps", "found_at"), [(1e30, 1000, 2), (np.inf, 1, 1)], ids=["loss", "last weights"])
 def test_a_diverged_training_stops_at_once_and_writes_nothing(tmp_path, monkeypatch, rate, steps, found_at):
-    monkeypatch.setitem(training.PROCEDURES, "mjnet", replace(training.PROCEDURES["mjnet"], rate=lambda done: rate))
+    monkeypatch.setitem(POOLED, "mjnet", replace(POOLED["mjnet"], rate=lambda done: rate))
     with pytest.raises(InputError, match=f"diverged at step {found_at}\\."):
         train(tmp_path / "encoder", steps=steps)
     assert not (tmp_path / "encoder").exists()

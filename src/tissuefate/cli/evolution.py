@@ -51,16 +51,16 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with the training in the output folder.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the encoder that is in the folder.")] = False,
     preprocessing: Annotated[
-        Literal["deconvolved", "window", "bolus", "equalised", "equalised-z"],
+        Literal["pooled", "window", "bolus", "equalised", "equalised-z"],
         Option(
-            help="Deconvolved by the AIF; 0 to 100 HU; that, scaled by the bolus; or equalised. "
+            help="Deconvolved, against normal tissue; 0 to 100 HU; that, scaled by the bolus; or equalised. "
             "equalised-z is the bi-temporal paper's."
         ),
-    ] = "window",
+    ] = "pooled",
     align: Annotated[bool, Option(help="Count time from the artery's peak, not from the scan's start.")] = True,
     frames: Annotated[int, Option(help="Every scan is resampled to so many.")] = 30,
-    pixel_mm: Annotated[float | None, Option(help="By default the scans' median; for nnunet at most 0.5.")] = None,
-    batch: Annotated[int | None, Option(help="By default 32 patches for mjnet, and 2 slices for nnunet.")] = None,
+    pixel_mm: Annotated[float | None, Option(help="If pooled, by default 1.8 (mjnet) or 0.7 (nnunet).")] = None,
+    batch: Annotated[int | None, Option(help="By default 32 for mjnet; 8 for nnunet, or 2 unless pooled.")] = None,
     seed: Annotated[int, Option(help="For the split, the first weights and the batches.")] = 0,
 ) -> None:
     """Learn core and penumbra from CT perfusion scans. Keep the patients whom you will analyse out with --exclude."""

@@ -16,7 +16,7 @@ from ..image import Mask
 from ..lesion.overlap import dice
 from ..networks.spec import Spec
 from ..stats.folds import folds_by_person
-from ..study import Study, StudyPatient
+from ..study import Patient, Study
 from .results import Results
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _FOLDS = 5
 _COARSE_UNET_MM = 0.7
 
 
-def segment(study: Study, encoder: Path, keep: Callable[[StudyPatient, str, Mask], None], progress: Counted) -> Results:
+def segment(study: Study, encoder: Path, keep: Callable[[Patient, str, Mask], None], progress: Counted) -> Results:
     """``keep`` is given each patient's ``core``, ``penumbra`` and ``hypoperfused`` masks, one by one."""
     study, notes, rows = study.without(_unreadable).or_refuse(), Notes(), []
     network = _open_noting(encoder, study, notes)
@@ -60,7 +60,7 @@ def open_encoder(folder: Path, study: Study, notes: Notes) -> "Encoder":
     if encoder.spec.unet and (pixel_mm := max(encoder.spec.pixel_mm)) > _COARSE_UNET_MM:
         notes.add(
             f"{folder.resolve().name} works at pixels of {pixel_mm:.1f} mm, so its features span more tissue than most "
-            "infarcts do, and its `no evidence` says little. Train it at pixels of 0.5 mm.",
+            f"infarcts do, and its `no evidence` says little. Train it at pixels of {_COARSE_UNET_MM} mm or less.",
             "review",
         )
     return encoder
@@ -99,16 +99,16 @@ def people_seen(spec: Spec, study: Study) -> set[str]:
     return Study.open(study.folder).people_scanned_as(seen.__contains__)
 
 
-def _unreadable(patient: StudyPatient) -> str | None:
+def _unreadable(patient: Patient) -> str | None:
     return None if patient.has_series and patient.modality == "ct" else "Encoders need a CT perfusion scan."
 
 
-def _unlabelled(patient: StudyPatient) -> str | None:
+def _unlabelled(patient: Patient) -> str | None:
     unknown = None in (patient.volumes.get("core_ml"), patient.volumes.get("penumbra_ml"))
     return "Core and penumbra were neither drawn nor could be computed." if unknown else None
 
 
-def split(study: Study, seed: int) -> tuple[list[StudyPatient], list[StudyPatient]]:
+def split(study: Study, seed: int) -> tuple[list[Patient], list[Patient]]:
     """Those to train and to validate on, by person. A scan that is listed twice stays on the training side."""
     aside = folds_by_person([patient.person for patient in study], _FOLDS, seed) == 0
     train = list(compress(study, ~aside))

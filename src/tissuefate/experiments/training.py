@@ -54,7 +54,7 @@ def train(
     from ..networks.training import Training, plan
 
     sides = dict(zip(("train", "validation"), split(study := trainable(study), settings.seed), strict=True))
-    spec = plan(sides["train"], sides["validation"], settings, earlier)
+    spec = plan(sides["train"], sides["validation"], settings)
     training, saved = Training(spec, settings, earlier), [began]
 
     def save() -> None:

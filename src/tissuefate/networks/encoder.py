@@ -2,28 +2,32 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..image import Mask
-from ..study.series import BrainSeries
+from ..patient.series import BrainSeries
 from .dense import DenseMJNet
-from .dense_gpu import GpuMJNet
 from .inputs import NetworkInput
 from .mjnet import FEATURES, MJNet
 from .nnunet_folder import PLANS, read_nnunet
-from .spec import MAX_WEIGHT_BYTES, SPEC, WEIGHTS, Spec, check_size, damaged, read_spec
+from .residues import smoothed
+from .spec import MAX_WEIGHT_BYTES, SPEC, WEIGHTS, Spec, read_spec, reading
 from .unet import EMBEDDED_STAGE, build_unet
+
+# A network sees one slice, and a lesion spans several. This is the SD of the Gaussian that joins their probabilities.
+_CHANCES_MM = 3.0
+# A GPU would otherwise convolve with ten bits of mantissa, and disagree with the CPU.
+_FULL_PRECISION = partial(torch.backends.cudnn.flags, enabled=True, allow_tf32=False)
 
 
 def best_device() -> torch.device:
@@ -41,17 +45,9 @@ def own_threads() -> Iterator[bool]:
         torch.set_num_threads(before)
 
 
-def _full_precision() -> AbstractContextManager[None]:
-    """A GPU would otherwise convolve with ten bits of mantissa, and disagree with the CPU."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-
-
 def read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    check_size(path, MAX_WEIGHT_BYTES)
-    try:
+    with reading(path, MAX_WEIGHT_BYTES):
         return load_file(path)
-    except (SafetensorError, OSError) as error:
-        raise damaged(path, error) from error
 
 
 def write_tensors(tensors: Mapping[str, torch.Tensor], path: Path) -> None:
@@ -76,22 +72,19 @@ class Encoder:
             spec, weights, path = read_spec(folder / SPEC), read_tensors(folder / WEIGHTS), folder / WEIGHTS
             if not spec.history or spec.trained_on is None:
                 raise InputError(f"{folder}: this encoder records no training. Run `tissuefate encoder train`.")
-        elif (folder / PLANS).exists():
+        elif (folder / PLANS).exists() or (folder.name.startswith("fold_") and (folder.parent / PLANS).exists()):
             spec, weights, path = read_nnunet(folder)
-        elif folder.name.startswith("fold_") and (folder.parent / PLANS).exists():
-            spec, weights, path = read_nnunet(folder.parent, folder)
         else:
             raise InputError(
                 f"{folder}: this isn't an encoder. Give the folder that `tissuefate encoder train` wrote, or an "
                 f"nnU-Net v2 model folder with {PLANS}."
             )
         # No memory is taken until the file has shown that it holds as much.
-        with torch.device("meta"):
+        with torch.device("meta"), reading(path):
             encoder = cls.untrained(spec)
-        for name, tensor in encoder.tensors().items():
-            given = weights.get(name)
-            if not isinstance(given, torch.Tensor) or given.shape != tensor.shape or not given.isfinite().all():
-                raise damaged(path, ValueError(f"{name} is missing, of another shape, or not finite"))
+            for name, tensor in encoder.tensors().items():
+                if weights[name].shape != tensor.shape or not weights[name].isfinite().all():
+                    raise ValueError(f"{name} is of another shape, or not finite")
         encoder.network.to_empty(device=best_device()).eval()
         for name, tensor in encoder.tensors().items():
             tensor.data.copy_(weights[name])
@@ -115,10 +108,6 @@ class Encoder:
     def _dense(self) -> DenseMJNet:
         return DenseMJNet(self.network)
 
-    @cached_property
-    def _dense_gpu(self) -> GpuMJNet:
-        return GpuMJNet(self.network)
-
     @property
     def features(self) -> int:
         return self.spec.unet.features_per_stage[EMBEDDED_STAGE] if self.spec.unet else FEATURES
@@ -131,43 +120,43 @@ class Encoder:
     def embed(self, frames: torch.Tensor, rows: Array, columns: Array) -> Iterator[Array]:
         """Blocks of (place, feature), at pixels of a prepared slice on the grid of ``steps``, sorted by row."""
         frames = frames.to(next(self.network.parameters()).device)
-        with _full_precision():
+        with _FULL_PRECISION():
             if self.spec.unet:
                 down, across = self.steps(1)
                 found = self.network.encoder(frames[None])[EMBEDDED_STAGE][0].cpu().numpy()
                 yield np.ascontiguousarray(found[:, rows // down, columns // across].T)
-            elif frames.is_cpu:
-                yield from self._dense.embed(frames.numpy(), rows, columns)
             else:
-                yield from self._dense_gpu.embed(frames, rows, columns)
+                yield from self._dense.embed(frames, rows, columns)
 
     @torch.no_grad()
     def lesion_probabilities(self, frames: torch.Tensor) -> torch.Tensor:
         """(penumbra and core, row, column) for a prepared slice."""
-        frames = frames.to(next(self.network.parameters()).device)
-        with _full_precision():
-            network = self.network
+        network, frames = self.network, frames.to(next(self.network.parameters()).device)
+        with _FULL_PRECISION():
             found = network(frames[None])[0][0].softmax(dim=0) if self.spec.unet else network.probabilities(frames)
         return found[self.lesion_classes()].cpu()
 
     def lesion_classes(self) -> list[int]:
-        found = [
-            [n for n, name in enumerate(self.spec.classes) if word in name.lower()] for word in ("penumbra", "core")
-        ]
+        names = [name.lower() for name in self.spec.classes]
+        found = [[n for n, name in enumerate(names) if word in name] for word in ("penumbra", "core")]
         if list(map(len, found)) != [1, 1]:
             raise InputError(
                 f"dataset.json: the labels are {', '.join(self.spec.classes[:12])}. To segment, the model needs "
-                "separate labels named penumbra and core. It can still be given to `evolution --encoder`."
+                "separate labels named penumbra and core. It can still be used for its embeddings."
             )
         return [found[0][0], found[1][0]]
 
     def segment(self, series: BrainSeries) -> dict[str, Mask]:
         """``penumbra`` and ``core`` on the scan's grid."""
-        scan, masks = NetworkInput(series, self.spec), np.zeros((2, *series.brain.grid.shape), bool)
+        scan, grid = NetworkInput(series, self.spec), series.brain.grid
+        chances, measured = np.zeros((2, *grid.shape), np.float32), np.zeros(grid.shape, bool)
         for number in scan.numbers:
-            masks[:, number] = lesion_masks(scan.on_scan(self.lesion_probabilities(scan.slice(number))))
-            masks[:, number] &= ~np.isnan(series.slice(number)).any(axis=0)
-        return {"penumbra": Mask(masks[0], series.brain.grid), "core": Mask(masks[1], series.brain.grid)}
+            chances[:, number] = scan.on_scan(self.lesion_probabilities(scan.slice(number)).numpy())
+            measured[number] = ~np.isnan(series.slice(number)).any(axis=0)
+        if self.spec.preprocessing == "pooled":
+            chances = smoothed(chances, measured, _CHANCES_MM / grid.spacing_mm)
+        penumbra, core = lesion_masks(chances) & measured
+        return {"penumbra": Mask(penumbra, grid), "core": Mask(core, grid)}
 
 
 def lesion_masks(probabilities: Array) -> Array:

@@ -1,6 +1,7 @@
 """A scan as a network sees it: on its clock, cut to the brain, normalised, at its pixel size and padded."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,13 +10,14 @@ from torch.nn import functional
 
 from ..base.arrays import Array
 from ..image.morphology import bounding_box
-from ..study.series import BrainSeries
-from .residues import residue_scaler, residue_weights
+from ..patient.series import BrainSeries
+from .mjnet import PATCH, PATCH_STRIDE
+from .residues import BLOCK_MM, pooled, residue_weights
 from .spec import Channel, Spec
 
 _WINDOW_HU, _CENTRE_HU, _UNIT_HU = (0, 100), 35, 20
 _UNIT_RISES, _LEAST_RISE_HU = 1.5, 2.0
-_BINS, _MJNET_MULTIPLE = 256, 8
+_BINS = 256
 
 
 def artery_peak_s(series: BrainSeries) -> float:
@@ -28,32 +30,30 @@ class NetworkInput:
     """``slice(n)`` is (frame, *shape). ``places`` and ``pixels`` map rows and columns to and from the scan's."""
 
     def __init__(self, series: BrainSeries, spec: Spec) -> None:
-        self.series, self.spec = series, spec
-        self._slab, *box = bounding_box(series.brain.values)
-        self.box = tuple(box)
+        self.series, self.spec, bounds = series, spec, bounding_box(series.brain.values)
+        # The slices, and the rows and columns, that hold brain.
+        self.numbers, self.box = range(len(series.brain.values))[bounds[0]], bounds[1:]
         self._own = np.array(series.brain.values[0][self.box].shape)
         self._size = np.maximum(np.rint(self._own * series.brain.grid.spacing_mm[1:] / spec.pixel_mm), 1).astype(int)
-        least = np.maximum(self._size, spec.unet.patch_size if spec.unet else 2 * _MJNET_MULTIPLE)
-        multiple = np.prod(spec.unet.strides, axis=0) if spec.unet else _MJNET_MULTIPLE
+        least = np.maximum(self._size, spec.unet.patch_size if spec.unet else PATCH)
+        multiple = np.prod(spec.unet.strides, axis=0) if spec.unet else PATCH_STRIDE
         self.shape = -(-least // multiple) * multiple
         self._before = (self.shape - self._size) // 2
         self._inner = tuple(map(slice, self._before, self._before + self._size))
-        self._normalise = self._normaliser()
-
-    @property
-    def numbers(self) -> range:
-        """The slices that hold brain."""
-        return range(len(self.series.brain.values))[self._slab]
 
     def slice(self, number: int) -> torch.Tensor:
-        frames = self._normalise(*self._frames(number)).astype(np.float32)
+        if self.spec.preprocessing == "pooled":
+            inside = ~np.isnan(self.series.slice(number)[:, *self.box]).any(axis=0)
+            frames = _resized(self._pooled[:, number - self.numbers[0]], self._own) * inside
+        else:
+            frames = self._normalise(*self._frames(number)).astype(np.float32)
         if (self._size != self._own).any() and isinstance(self.spec.preprocessing, list):
             # nnU-Net resamples with cubic splines, kept within each channel's range.
             zoom, low, high = self._size / self._own, frames.min(axis=(1, 2)), frames.max(axis=(1, 2))
             frames = np.array([ndimage.zoom(one, zoom, order=3, mode="nearest", grid_mode=True) for one in frames])
             frames = frames.clip(low[:, None, None], high[:, None, None])
         result = torch.zeros(len(frames), *self.shape)
-        result[:, *self._inner] = _resized(torch.from_numpy(frames), self._size)
+        result[:, *self._inner] = torch.from_numpy(_resized(frames, self._size))
         return result
 
     def places(self, axis: int) -> Array:
@@ -71,23 +71,20 @@ class NetworkInput:
         result[self._inner] = rows[:, None] * self.series.brain.grid.shape[2] + columns
         return result
 
-    def on_scan(self, maps: torch.Tensor) -> Array:
+    def on_scan(self, maps: Array) -> Array:
         """Maps (n, *shape) of the network's, on the scan's pixels."""
         result = np.zeros((len(maps), *self.series.brain.grid.shape[1:]), np.float32)
-        result[:, *self.box] = _resized(maps[:, *self._inner], self._own).numpy()
+        result[:, *self.box] = _resized(maps[:, *self._inner], self._own)
         return result
 
     def _frames(self, number: int) -> tuple[Array, Array]:
         """HU or residues at the encoder's times, and where they were measured; 0 elsewhere. A curve's ends hold."""
         frames, times_s = self.series.slice(number)[:, *self.box], self.series.times_s[:, number]
         inside = ~np.isnan(frames.sum(axis=0))
-        if self.spec.frame_times_s is None:
-            wanted = (
-                times_s if len(times_s) == self.spec.frames else np.linspace(times_s[0], times_s[-1], self.spec.frames)
-            )
-        else:
+        wanted = times_s if len(times_s) == self.spec.frames else np.linspace(times_s[0], times_s[-1], self.spec.frames)
+        if self.spec.frame_times_s is not None:
             wanted = np.add(self.spec.frame_times_s, artery_peak_s(self.series) * (self.spec.clock != "start"))
-        if self.spec.preprocessing == "deconvolved":
+        if self.spec.preprocessing == "pooled":
             weights = residue_weights(self.series, times_s, wanted - artery_peak_s(self.series))
         else:
             weights = np.column_stack([np.interp(wanted, times_s, unit) for unit in np.eye(len(times_s))])
@@ -96,11 +93,20 @@ class NetworkInput:
     def _brain_values(self) -> Iterator[Array]:
         return (frames[:, inside] for frames, inside in map(self._frames, self.numbers))
 
-    def _normaliser(self) -> Callable[[Array, Array], Array]:
+    @cached_property
+    def _pooled(self) -> Array:
+        """(frame, slice, row, column), in blocks."""
+        spacing_mm = self.series.brain.grid.spacing_mm
+        size = np.rint(self._own * spacing_mm[1:] / BLOCK_MM).clip(1, self._own).astype(int)
+        slices = (np.concatenate([frames, inside[None]]) for frames, inside in map(self._frames, self.numbers))
+        blocks = np.stack([_resized(one, size) for one in slices], axis=1)
+        share = blocks[-1]
+        return pooled(blocks[:-1] / share.clip(1e-3), share > 0.5, spacing_mm * [1, *(self._own / size)])
+
+    @cached_property
+    def _normalise(self) -> Callable[[Array, Array], Array]:
         if isinstance(self.spec.preprocessing, list):
             return self._by_channel(self.spec.preprocessing)
-        if self.spec.preprocessing == "deconvolved":
-            return residue_scaler(self._brain_values(), self.series.brain.grid.spacing_mm[1:])
         if self.spec.preprocessing == "window":
             return lambda frames, inside: (frames.clip(*_WINDOW_HU) - _CENTRE_HU) / _UNIT_HU * inside
         if self.spec.preprocessing == "bolus":
@@ -127,20 +133,15 @@ class NetworkInput:
 
     def _by_channel(self, channels: list[Channel]) -> Callable[[Array, Array], Array]:
         """As nnU-Net does it, with statistics over the box around the skull-stripped brain."""
-        sums, low, high, measured = np.zeros((2, len(channels))), np.inf, -np.inf, 0
+        slices, masked = [], np.array([channel.scheme == "masked zscore" for channel in channels])
         for frames, inside in map(self._frames, self.numbers):
-            flat = frames.reshape(len(frames), -1).astype(float)
-            sums += flat.sum(axis=1), (flat**2).sum(axis=1)
-            low, high, measured = (
-                np.minimum(low, flat.min(axis=1)),
-                np.maximum(high, flat.max(axis=1)),
-                measured + inside.sum(),
-            )
-        masked = np.array([channel.scheme == "masked zscore" for channel in channels])
-        mean, square = sums / np.where(masked, measured, self._own.prod() * len(self.numbers))
-        sd, span, rows = np.sqrt(np.maximum(square - mean**2, 0)), np.subtract(high, low), []
+            flat, count = frames.reshape(len(frames), -1).astype(float), np.where(masked, inside.sum(), inside.size)
+            slices.append([count, flat.sum(axis=1), (flat**2).sum(axis=1), flat.min(axis=1), flat.max(axis=1)])
+        count, total, squares = np.sum(slices, axis=0)[:3]
+        mean, low, high = total / count, np.min(slices, axis=0)[3], np.max(slices, axis=0)[4]
+        sd, rows = np.sqrt(np.maximum(squares / count - mean**2, 0)), []
         for n, channel in enumerate(channels):
-            found = {"ct": (channel.mean, channel.sd), "none": (0, 1), "rescale": (np.take(low, n), np.take(span, n))}
+            found = {"ct": (channel.mean, channel.sd), "none": (0, 1), "rescale": (low[n], high[n] - low[n])}
             limits = (channel.low, channel.high) if channel.scheme == "ct" else (-np.inf, np.inf)
             rows.append([*limits, *found.get(channel.scheme, (mean[n], sd[n]))])
         least, most, centre, unit = np.transpose(rows)[:, :, None, None]
@@ -148,7 +149,6 @@ class NetworkInput:
         return lambda frames, inside: (frames.clip(least, most) - centre) / np.maximum(unit, 1e-8) * (inside | keep)
 
 
-def _resized(maps: torch.Tensor, size: Array) -> torch.Tensor:
-    if list(maps.shape[1:]) == size.tolist():
-        return maps
-    return functional.interpolate(maps[None], size.tolist(), mode="bilinear", antialias=True)[0]
+def _resized(maps: Array, size: Array) -> Array:
+    batch = torch.from_numpy(maps)[None]
+    return functional.interpolate(batch, size.tolist(), mode="bilinear", antialias=True)[0].numpy()

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from ..base.errors import InputError
-from .spec import MAX_WEIGHT_BYTES, Channel, Spec, UNetPlan, check_size, damaged, read_json
+from .spec import MAX_WEIGHT_BYTES, Channel, Spec, UNetPlan, read_json, reading
 
-PLANS = "plans.json"
+PLANS, _CHECKPOINT = "plans.json", "checkpoint_final.pth"
 _LIBRARY = "dynamic_network_architectures.architectures"
 _RESIDUAL = {
     f"{_LIBRARY}.unet.PlainConvUNet": False,
@@ -30,43 +30,39 @@ _SCHEMES = {
     "RescaleTo01Normalization": "rescale",
     "NoNormalization": "none",
 }
+_CT = {"low": "percentile_00_5", "high": "percentile_99_5", "mean": "mean", "sd": "std"}
 
 
-def read_nnunet(folder: Path, fold: Path | None = None) -> tuple[Spec, dict[str, torch.Tensor], Path]:
-    """The model's description, its weights and their file. Without a ``fold``, the first is used."""
+def read_nnunet(folder: Path) -> tuple[Spec, dict[str, torch.Tensor], Path]:
+    """The description, weights and checkpoint's path of one fold's folder, or of a model folder's first fold."""
+    path = folder / _CHECKPOINT
+    if (folder / PLANS).exists():
+        path = min(folder.glob(f"fold_*/{_CHECKPOINT}"), default=folder / "fold_0" / _CHECKPOINT)
+    folder = path.parents[1]
     plans, dataset = read_json(folder / PLANS), read_json(folder / "dataset.json")
-    found = sorted(folder.glob("fold_*/checkpoint_final.pth")) or [folder / "fold_0" / "checkpoint_final.pth"]
-    path = fold / "checkpoint_final.pth" if fold else found[0]
-    checkpoint = _load(path)
-    try:
+    with reading(path, MAX_WEIGHT_BYTES):
+        checkpoint = _load(path)
+        weights = {key.removeprefix("_orig_mod."): one for key, one in checkpoint["network_weights"].items()}
+    with reading(folder):
         name = checkpoint.get("init_args", {}).get("configuration", "2d")
-        spec = _spec(folder / PLANS, plans, _configuration(plans["configurations"], name), dataset)
-        return spec, {key.removeprefix("_orig_mod."): one for key, one in checkpoint["network_weights"].items()}, path
-    except InputError:
-        raise
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise damaged(folder, error) from error
+        return _spec(folder / PLANS, plans, _configuration(plans["configurations"], name), dataset), weights, path
 
 
 def _load(path: Path) -> dict[str, Any]:
-    check_size(path, MAX_WEIGHT_BYTES)
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WEIGHT_BYTES:
+            raise ValueError(f"unpacked, it is over the limit of {MAX_WEIGHT_BYTES:,} bytes")
     scalar = np.float64(0).__reduce__()[0]
     allowed: list[Any] = [np.dtype, *(type(np.dtype(code)) for code in "?bBhHiIlLqQefd")]
     allowed += [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, MAX_WEIGHT_BYTES, sum(member.file_size for member in archive.infolist()))
         with torch.serialization.safe_globals(allowed):
-            return {**torch.load(path, map_location="cpu", weights_only=True)}
-    except InputError:
-        raise
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
             f"{path}: this checkpoint holds more than weights and plain data, so loading it could run code. "
             "Have its author save it again with only `network_weights`."
         ) from error
-    except Exception as error:
-        raise damaged(path, error) from error
 
 
 def _configuration(configurations: dict[str, Any], name: str) -> dict[str, Any]:
@@ -83,13 +79,9 @@ def _spec(path: Path, plans: dict[str, Any], chosen: dict[str, Any], dataset: di
         return table[name]
 
     if "architecture" not in chosen or plans.get("transpose_forward", [0, 1, 2]) != [0, 1, 2]:
-        raise InputError(
-            f"{path}: these plans are from before nnU-Net 2.3, or transpose the axes. Plan and train anew."
-        )
-    residual, given = (
-        known(chosen["architecture"]["network_class_name"], _RESIDUAL),
-        chosen["architecture"]["arch_kwargs"],
-    )
+        raise InputError(f"{path}: these plans are from before nnU-Net 2.3, or transpose the axes. Plan anew.")
+    given = chosen["architecture"]["arch_kwargs"]
+    residual = known(chosen["architecture"]["network_class_name"], _RESIDUAL)
     known(given["conv_op"], _CONVOLUTIONS)
     known(given.get("dropout_op"), _DROPOUTS)
     known(chosen.get("preprocessor_name", "DefaultPreprocessor"), _PREPROCESSORS)
@@ -107,13 +99,12 @@ def _spec(path: Path, plans: dict[str, Any], chosen: dict[str, Any], dataset: di
     )
     channels = []
     for n, name in enumerate(chosen["normalization_schemes"]):
-        if (scheme := known(name, _SCHEMES)) == "ct":
-            seen = plans["foreground_intensity_properties_per_channel"][str(n)]
-            limits = {"low": seen["percentile_00_5"], "high": seen["percentile_99_5"]}
-            channels.append(Channel(scheme=scheme, mean=seen["mean"], sd=seen["std"], **limits))
-        else:
-            is_masked = scheme == "zscore" and chosen["use_mask_for_norm"][n]
-            channels.append(Channel(scheme="masked zscore" if is_masked else scheme))
+        scheme = known(name, _SCHEMES)
+        seen = plans["foreground_intensity_properties_per_channel"][str(n)] if scheme == "ct" else {}
+        scheme = "masked zscore" if scheme == "zscore" and chosen["use_mask_for_norm"][n] else scheme
+        channels.append(
+            Channel(scheme=scheme, **{ours: seen[theirs] for ours, theirs in _CT.items() if scheme == "ct"})
+        )
     labels = {name: value for name, value in dataset["labels"].items() if name != "ignore"}
     if any(isinstance(value, list) and len(value) > 1 for value in labels.values()):
         # Overlapping regions have a sigmoid each and no background. They can embed, but aren't segmented here.

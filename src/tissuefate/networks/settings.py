@@ -24,18 +24,18 @@ class TrainingSettings:
         architecture: "mjnet" or "nnunet".
         minutes: The learning rate falls over this time, 60 by default, which counts earlier runs too.
         steps: It falls over so many batches instead, and ``minutes`` only pauses the run.
-        preprocessing: "deconvolved", "window", "bolus", "equalised", or the bi-temporal paper's "equalised-z".
+        preprocessing: "pooled", "window", "bolus", "equalised", or the bi-temporal paper's "equalised-z".
         align: Count time from the AIF's peak, not from the scan's start.
         frames: Every scan is resampled to so many.
-        pixel_mm: By default the scans' median, or 0.5 for nnU-Net if that is finer.
-        batch: By default 32 patches for mJ-Net, and 2 slices for nnU-Net.
+        pixel_mm: By default 1.8 for mJ-Net and 0.7 for nnU-Net. Unless pooled, the scans' median, or 0.5 for nnU-Net.
+        batch: By default 32 patches for mJ-Net, and 8 for nnU-Net, which takes 2 whole slices unless pooled.
         seed: For the split, the first weights and the batches.
     """
 
     architecture: Architecture
     minutes: float | None = None
     steps: int | None = None
-    preprocessing: Preprocessing = "window"
+    preprocessing: Preprocessing = "pooled"
     align: bool = True
     frames: int = 30
     pixel_mm: float | None = None

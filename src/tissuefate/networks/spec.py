@@ -1,6 +1,8 @@
 """encoder.json. docs/encoders.md describes it, and every later version must read it and feed the network alike."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +17,7 @@ MAX_JSON_BYTES, MAX_WEIGHT_BYTES = 20_000_000, 2_000_000_000
 _LEAST_DICE = 0.4
 
 Architecture = Literal["mjnet", "nnunet"]
-Preprocessing = Literal["deconvolved", "window", "bolus", "equalised", "equalised-z"]
+Preprocessing = Literal["pooled", "window", "bolus", "equalised", "equalised-z"]
 _Small = Annotated[int, Field(ge=1, le=12)]
 _Side = Annotated[int, Field(ge=1, le=2048)]
 _Stride = Annotated[int, Field(ge=1, le=2)]
@@ -108,31 +110,30 @@ class Spec(_Data):
         return self
 
 
-def check_size(path: Path, limit: int, size: int | None = None) -> None:
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file. Give the encoder's whole folder.")
-    if (size := size or path.stat().st_size) > limit:
-        raise InputError(f"{path}: {size:,} bytes are over the limit of {limit:,}. Check that it is the right file.")
+@contextmanager
+def reading(path: Path, limit: int | None = None) -> Iterator[None]:
+    """Whatever goes wrong inside is a refusal of this file, as is a size over ``limit`` bytes."""
+    try:
+        if limit and not path.is_file():
+            raise InputError(f"{path}: there is no such file. Give the encoder's whole folder.")
+        if limit and path.stat().st_size > limit:
+            raise InputError(f"{path}: this is over the limit of {limit:,} bytes. Check that it is the right file.")
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        told = f"it has no {error}" if isinstance(error, KeyError) else str(error).split("[type=")[0]
+        detail = " ".join(told.split())[:200]
+        raise InputError(f"{path}: this can't be used ({detail}). Copy the folder again, or train anew.") from error
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    check_size(path, MAX_JSON_BYTES)
-    try:
+    with reading(path, MAX_JSON_BYTES):
         return {**json.loads(path.read_bytes())}
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise damaged(path, error) from error
 
 
 def read_spec(path: Path) -> Spec:
-    saved = read_json(path)
-    if isinstance(saved.get("format"), int) and saved["format"] > FORMAT:
-        raise InputError(f"{path}: this has format {saved['format']}, from a later tissuefate. Upgrade to read it.")
-    try:
+    with reading(path):
+        if (saved := read_json(path)).get("format", FORMAT) > FORMAT:
+            raise InputError(f"{path}: this has format {saved['format']}, from a later tissuefate. Upgrade to read it.")
         return Spec.model_validate(saved)
-    except ValueError as error:
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, error: Exception) -> InputError:
-    detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split("[type=")[0].split())
-    return InputError(f"{path}: this can't be used ({detail[:200]}). Copy the folder again, or train anew.")

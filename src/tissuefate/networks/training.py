@@ -12,32 +12,30 @@ import torch
 
 from ..base.arrays import Array
 from ..base.errors import InputError
+from ..base.spelling import named
 from ..image.morphology import bounding_box
-from ..study import StudyPatient
+from ..study import Patient
 from .encoder import Encoder, best_device, lesion_masks, read_tensors, write_tensors
 from .examples import CORE, PENUMBRA, Examples
 from .inputs import artery_peak_s
-from .procedures import PROCEDURES
+from .procedures import procedure_for
 from .settings import TrainingSettings
-from .spec import RESUME, SPEC, Round, Spec, damaged, read_spec
-from .unet import COARSEST_UNET_MM, plan_unet
+from .spec import RESUME, Round, Spec, reading
+from .unet import plan_unet
 
 _DEFAULT_MINUTES, _ROUNDS, _LONGEST_ROUND_S = 60.0, 10, 600.0
 _VALIDATION_SLICES, _GRADIENT_NORM = 32, 12.0
+# An embedding spans 16 of mJ-Net's pixels or 47 of nnU-Net's. Over about 30 mm it would see tissue of both fates, and
+# under that it tells core from noise less well.
+_POOLED_MM, _COARSEST_UNET_MM = {"mjnet": 1.8, "nnunet": 0.7}, 0.5
+# Instance norm would erase the level of pooled curves, and needs whole slices, which train far more slowly.
+_POOLED_UNET = plan_unet((64, 64), most_stages=4).model_copy(update={"norm": "batch"})
 # By kind of device, the type that mixed precision computes in.
 _HALF_PRECISION = {"cuda": torch.float16}
 
 
-def plan(
-    train: Sequence[StudyPatient],
-    validation: Sequence[StudyPatient],
-    settings: TrainingSettings,
-    earlier: Path | None = None,
-) -> Spec:
-    """The clock and pixel size are the training scans' median, but nnU-Net gets no coarse pixels.
-
-    A training that goes on from ``earlier`` keeps its pixels.
-    """
+def plan(train: Sequence[Patient], validation: Sequence[Patient], settings: TrainingSettings) -> Spec:
+    """The clock is the training scans' median, and so is the pixel size of a network that takes HU."""
     clocks, boxes_mm = [], []
     for patient in train:
         series = patient.series()
@@ -46,8 +44,9 @@ def plan(
         clocks.append(np.interp(np.linspace(0, len(times_s) - 1, settings.frames), np.arange(len(times_s)), times_s))
         boxes_mm.append(series.brain.values[bounding_box(series.brain.values)].shape[1:] * patient.grid.spacing_mm[1:])
     own_mm = float(np.median([patient.grid.spacing_mm[1:] for patient in train]))
-    usual_mm = min(own_mm, COARSEST_UNET_MM) if settings.architecture == "nnunet" else own_mm
-    pixel_mm = settings.pixel_mm or (read_spec(earlier / SPEC).pixel_mm[0] if earlier else usual_mm)
+    is_unet, is_pooled = settings.architecture == "nnunet", settings.preprocessing == "pooled"
+    usual_mm = _POOLED_MM[settings.architecture] if is_pooled else min(own_mm, _COARSEST_UNET_MM) if is_unet else own_mm
+    pixel_mm = settings.pixel_mm or usual_mm
     height, width = np.rint(np.max(boxes_mm, axis=0) / pixel_mm).astype(int).tolist()
     return Spec(
         architecture=settings.architecture,
@@ -56,7 +55,7 @@ def plan(
         clock="artery peak" if settings.align else "start",
         pixel_mm=(pixel_mm, pixel_mm),
         preprocessing=settings.preprocessing,
-        unet=plan_unet((height, width)) if settings.architecture == "nnunet" else None,
+        unet=(_POOLED_UNET if is_pooled else plan_unet((height, width))) if is_unet else None,
         trained_on=[str(patient.fingerprint) for patient in train],
         validated_on=[str(patient.fingerprint) for patient in validation],
         training={name: value for name, value in asdict(settings).items() if name != "minutes"},
@@ -68,14 +67,15 @@ class Training:
     """A batch depends only on the seed and its step's number, so weights and optimiser are all the state there is."""
 
     def __init__(self, spec: Spec, settings: TrainingSettings, earlier: Path | None) -> None:
-        self.settings, self.procedure, self.device = settings, PROCEDURES[spec.architecture], best_device()
+        self.settings, self.procedure, self.device = settings, procedure_for(spec), best_device()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
             self.encoder = Encoder.load(earlier) if earlier else Encoder.untrained(spec)
-        if earlier and self.encoder.spec.model_copy(update={"history": [], "finished": False}) != spec:
+        if earlier and (saved := self.encoder.spec).model_copy(update={"history": [], "finished": False}) != spec:
+            begun = ", ".join(f"{named[name]} {value}" for name, value in saved.training.items() if value is not None)
             raise InputError(
-                f"{earlier}: this was trained on other scans or with other options. Give the same ones with --resume "
-                "(only --minutes may change), or choose a new folder."
+                f"{earlier}: this was trained on other scans or with other options ({begun}). Give the same ones, or "
+                "choose a new folder."
             )
         self.parameters = list(self.encoder.network.to(self.device).parameters())
         self.optimiser = self.procedure.optimiser(self.parameters, lr=self.procedure.rate(0))
@@ -103,11 +103,8 @@ class Training:
             done = min(step / steps if steps else seconds / usable_s, 1.0)
             return seconds, done, done >= 1 or seconds - earlier_s >= usable_s
 
-        seconds, done, stop = state()
-        if history and done >= 1:
-            return
-        done = validated = done if history else 0.0
-        stop = False
+        done = validated = state()[1] if history else 0.0
+        stop = done >= 1
         batches = train.batches(self.settings.batch or self.procedure.batch, self.settings.seed, step, self.device)
         while not stop:
             losses.append(self._step(*next(batches), done))
@@ -120,7 +117,7 @@ class Training:
             if stop or not math.isfinite(losses[-1]) or (is_due and since_s > 6 * reserve_s):
                 began, loss = time.monotonic(), float(np.mean(losses))
                 if not (math.isfinite(loss) and all(one.isfinite().all() for one in self.encoder.tensors().values())):
-                    raise InputError(f"Training diverged at step {step}. Try another --seed or --preprocessing.")
+                    raise InputError(f"Training diverged at step {step}. Try another {named.seed}.")
                 latest = Round(step=step, seconds=seconds, loss=loss, **self._validate(validation))
                 history, losses = [*history, latest], []
                 spec = self.encoder.spec.model_copy(update={"history": history, "finished": done >= 1})
@@ -140,7 +137,7 @@ class Training:
     def _restore(self, path: Path) -> None:
         tensors = read_tensors(path)
         states: dict[int, dict[str, Any]] = {}
-        try:
+        with reading(path):
             if not all(value.isfinite().all() for value in tensors.values()):
                 raise ValueError("a value isn't finite")
             scale, tracker = tensors.pop("scaler").tolist()
@@ -149,10 +146,8 @@ class Training:
                 if value.ndim and value.shape != self.parameters[int(number)].shape:
                     raise ValueError(f"{key} has another shape")
                 states.setdefault(int(number), {})[name] = value
-            if any(set(state) != self.procedure.state for state in states.values()):
+            if any(set(state) != set(self.procedure.state) for state in states.values()):
                 raise ValueError("the optimiser's state is incomplete")
-        except (KeyError, ValueError, IndexError, TypeError) as error:
-            raise damaged(path, error) from error
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
         self.scaler.load_state_dict(self.scaler.state_dict() | {"scale": scale, "_growth_tracker": int(tracker)})
 
@@ -170,18 +165,16 @@ class Training:
         return float(loss.detach())
 
     def _validate(self, validation: Examples) -> dict[str, Any]:
-        """Dice over slices spread evenly through the validation scans. ``shown`` keeps them for the report."""
+        """Dice over some validation slices. ``shown`` keeps them for the report."""
         self.encoder.network.eval()
         self.shown = []
-        for place in np.unique(np.linspace(0, len(validation) - 1, _VALIDATION_SLICES).round().astype(int)):
-            frames, labels = validation.slice(place)
+        for frames, labels in validation.slices(_VALIDATION_SLICES):
             found = lesion_masks(self.encoder.lesion_probabilities(frames).numpy()) & (labels > 0)
             picture = np.where(labels > 0, frames.mean(dim=0).numpy(), np.nan)
             self.shown.append((picture, np.array([labels == PENUMBRA, labels == CORE]), found))
+        true, found = (np.hstack([one[n].reshape(2, -1) for one in self.shown]) for n in (1, 2))
+        return {"dice_hypoperfused": _dice(true.any(axis=0), found.any(axis=0)), "dice_core": _dice(true[1], found[1])}
 
-        def dice(pick: Callable[[Array], Array]) -> float | None:
-            both = sum(int(np.sum(pick(true) & pick(found))) for _, true, found in self.shown)
-            total = sum(int(pick(true).sum() + pick(found).sum()) for _, true, found in self.shown)
-            return 2 * both / total if total else None
 
-        return {"dice_hypoperfused": dice(lambda masks: masks[0] | masks[1]), "dice_core": dice(lambda masks: masks[1])}
+def _dice(a: Array, b: Array) -> float | None:
+    return float(2 * np.sum(a & b) / (a.sum() + b.sum())) if (a | b).any() else None

@@ -8,13 +8,11 @@ from torch import nn
 from .spec import UNetPlan
 
 EMBEDDED_STAGE = 3
-# A cell of that stage sees 47 pixels across. At coarser pixels it sees tissue of both fates, and can't tell them apart.
-COARSEST_UNET_MM = 0.5
 
 
-def plan_unet(largest: tuple[int, int]) -> UNetPlan:
-    """nnU-Net's rule for slices of this size: halve while at least 4 pixels would be left, up to eight stages."""
-    stages = int(np.clip(np.log2(min(largest) / 4) + 1, EMBEDDED_STAGE + 1, 8))
+def plan_unet(largest: tuple[int, int], most_stages: int = 8) -> UNetPlan:
+    """nnU-Net's rule for examples of this size: halve while at least 4 pixels would be left."""
+    stages = int(np.clip(np.log2(min(largest) / 4) + 1, EMBEDDED_STAGE + 1, most_stages))
     multiple = 2 ** (stages - 1)
     return UNetPlan(
         patch_size=(-(-largest[0] // multiple) * multiple, -(-largest[1] // multiple) * multiple),

@@ -7,11 +7,12 @@ convolution is one matrix product over the channels.
 from typing import Any
 
 import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
 
 from ..base.arrays import Array
 from ..base.parallel import blocks, kernel
-from .products import Matrices
-from .workspace import Workspace
 
 _TILE, _SPAN, _MOST_CHANNELS = 4, 6, 256
 # Enough for a quick matrix product, and few enough for the cache.
@@ -20,93 +21,67 @@ TILES_AT_ONCE = 384
 
 def _powers(count: int) -> Array:
     """At five points and at infinity. Points near 1 in size keep the rounding small."""
-    return np.vstack([np.vander([0, 1, -1, 2, -0.5], count, increasing=True), np.eye(count)[-1]])
+    return np.vstack([np.vander([0, 1, -1, 2, -0.5], count, increasing=True), np.eye(count)[-1]]).astype(np.float32)
 
 
-_FORWARD = np.ascontiguousarray(np.linalg.inv(_powers(_SPAN)).T, np.float32)
-_BACK = np.ascontiguousarray(_powers(_TILE).T, np.float32)
+# As tuples, their sizes are known to the compiler.
+_FORWARD, _BACK = (tuple(map(tuple, matrix.T)) for matrix in (np.linalg.inv(_powers(_SPAN)), _powers(_TILE)))
+_UNCHANGED = np.repeat(np.array([[-np.inf], [1], [0]], np.float32), _MOST_CHANNELS, axis=1)
 
 
-def at_points(weight: Array) -> Matrices:
-    """A kernel (output, input, 3, 3) as a matrix for each point."""
-    found = np.einsum("ai,bj,ocij->abco", _powers(3), _powers(3), weight, optimize=True)
-    return Matrices(found.reshape(-1, *found.shape[2:]))
+def at_points(weight: Tensor) -> Tensor:
+    """A kernel (output, input, 3, 3) as (point and output, input)."""
+    powers = torch.from_numpy(_powers(3))
+    return torch.einsum("ai,bj,ocij->aboc", powers, powers, weight).flatten(0, 2).contiguous()
 
 
-def convolve(values: Array, places: Array, weights: Matrices, finish: Array, result: Array, work: Workspace) -> None:
-    """Convolution, ReLU and norm of the square maps ``values[places]``, into a row of ``result`` for each place.
+def times(rows: Tensor, weight: Tensor, groups: int = 1) -> Tensor:
+    """``rows @ weight.T`` for each group, as a 1 x 1 convolution, which is faster than torch's BLAS."""
+    image = rows.reshape(1, len(rows), 1, -1).permute(0, 3, 1, 2)
+    # A dilation changes nothing here, but without one torch takes a slower path on a single thread.
+    products = torch.conv2d(image, weight[:, None, None].permute(0, 3, 1, 2), dilation=2, groups=groups)
+    return products.permute(0, 2, 3, 1).contiguous().view(len(rows), -1)
 
-    The last row of ``values`` holds the zeros to pad with. ``weights`` are those of ``at_points``, and ``finish`` holds
-    the bias and the norm's scale and shift.
+
+def convolve(values: Tensor, places: Array, weight: Tensor, finish: Tensor) -> tuple[Tensor, Array]:
+    """Convolution, ReLU and norm of the square maps ``values[places]``, as new values and places.
+
+    The first row of the values holds the zeros to pad with. ``weight`` is that of ``at_points``.
     """
-    padded = np.full((len(places), places.shape[1] + 2, places.shape[2] + 2), len(values) - 1, np.uint32)
-    padded[:, 1:-1, 1:-1] = places
-    maps = result[: places.size].reshape(*places.shape, weights.outputs)
-    half = work.empty("half", _SPAN**2 * _MOST_CHANNELS)
-    for part in blocks(len(places), TILES_AT_ONCE * _TILE**2 // places[0].size):
-        shape = places[part].size // _TILE**2, _SPAN, _SPAN
-        points = work.empty("points", *shape, weights.inputs)
-        _to_points(values, padded[part], points, half)
-        _from_points(weights.times(points).reshape(*shape, -1), finish, maps[part], half)
-
-
-# Both transforms are separable. Their loops over channels do all six rows at once, since such short loops cost more
-# to start than to run. Shaping the scratch inside a kernel lets the compiler know its strides.
+    padded = np.pad(places.astype(np.uint32), ((0, 0), (1, 1), (1, 1)))
+    tiles = sliding_window_view(padded, (_SPAN, _SPAN), axis=(1, 2))[:, ::_TILE, ::_TILE]
+    sources, result = tiles.reshape(-1, _SPAN, _SPAN).copy(), torch.empty(places.size + 1, finish.shape[1])
+    result[0], outputs = 0, result[1:].view(len(sources), _TILE, _TILE, -1).numpy()
+    for part in blocks(len(sources), TILES_AT_ONCE):
+        points = torch.empty(*sources[part].shape, values.shape[1])
+        _transform(_FORWARD, values.numpy(), sources[part], _UNCHANGED, points.numpy())
+        products = times(points, weight, _SPAN**2).view(-1, finish.shape[1]).numpy()
+        in_order = np.arange(len(products), dtype=np.uint32).reshape(-1, _SPAN, _SPAN)
+        _transform(_BACK, products, in_order, finish.numpy(), outputs[part])
+    by_tile = np.arange(1, len(result)).reshape(*tiles.shape[:3], _TILE, _TILE)
+    return result, by_tile.swapaxes(2, 3).reshape(places.shape)
 
 
 @kernel
-def _to_points(values: Array, padded: Array, points: Array, scratch: Array) -> None:
-    runs, channels = padded.shape[1] // _TILE, values.shape[1]
-    half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
-    for tile in range(len(points)):
-        n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
+def _transform(matrix: Any, values: Array, sources: Array, finish: Array, result: Array) -> None:
+    """``matrix @ tile @ matrix.T`` for each tile of ``values[sources]``, and then its floor, scale and shift."""
+    half = np.empty((_SPAN, _SPAN, _MOST_CHANNELS), np.float32)
+    # Loops over channels do all six rows at once, since such short loops cost more to start than to run.
+    for tile in range(len(sources)):
         for i in range(_SPAN):
-            r0, r1, r2, r3, r4, r5 = padded[n, top + i, left : left + _SPAN]
-            for c in range(channels):
+            r0, r1, r2, r3, r4, r5 = sources[tile, i]
+            for c in range(values.shape[1]):
                 six = values[r0, c], values[r1, c], values[r2, c], values[r3, c], values[r4, c], values[r5, c]
-                for j in range(_SPAN):
-                    half[i, j, c] = _mixed(_FORWARD, j, six)
-        for j in range(_SPAN):
-            for c in range(channels):
-                six = half[0, j, c], half[1, j, c], half[2, j, c], half[3, j, c], half[4, j, c], half[5, j, c]
-                for i in range(_SPAN):
-                    points[tile, i, j, c] = _mixed(_FORWARD, i, six)
+                for j in range(len(matrix)):
+                    half[j, i, c] = _dot(matrix[j], six)
+        for j in range(len(matrix)):
+            for c in range(values.shape[1]):
+                six = half[j, 0, c], half[j, 1, c], half[j, 2, c], half[j, 3, c], half[j, 4, c], half[j, 5, c]
+                floor, scale, shift = finish[0, c], finish[1, c], finish[2, c]
+                for i in range(len(matrix)):
+                    result[tile, i, j, c] = max(_dot(matrix[i], six), floor) * scale + shift
 
 
 @kernel
-def _from_points(points: Array, finish: Array, maps: Array, scratch: Array) -> None:
-    runs, channels = maps.shape[1] // _TILE, maps.shape[3]
-    half = scratch.reshape(_SPAN, _SPAN, _MOST_CHANNELS)
-    for tile in range(len(points)):
-        n, top, left = tile // runs**2, tile // runs % runs * _TILE, tile % runs * _TILE
-        for j in range(_SPAN):
-            for c in range(channels):
-                six = (
-                    points[tile, 0, j, c],
-                    points[tile, 1, j, c],
-                    points[tile, 2, j, c],
-                    points[tile, 3, j, c],
-                    points[tile, 4, j, c],
-                    points[tile, 5, j, c],
-                )
-                for i in range(_TILE):
-                    half[i, j, c] = _mixed(_BACK, i, six)
-        for i in range(_TILE):
-            for c in range(channels):
-                six = half[i, 0, c], half[i, 1, c], half[i, 2, c], half[i, 3, c], half[i, 4, c], half[i, 5, c]
-                bias, scale, shift = finish[0, c], finish[1, c], finish[2, c]
-                for j in range(_TILE):
-                    maps[n, top + i, left + j, c] = max(_mixed(_BACK, j, six) + bias, np.float32(0)) * scale + shift
-
-
-@kernel
-def _mixed(matrix: Array, row: int, six: tuple[Any, ...]) -> Any:
-    a, b, c, d, e, f = six
-    return (
-        matrix[row, 0] * a
-        + matrix[row, 1] * b
-        + matrix[row, 2] * c
-        + matrix[row, 3] * d
-        + matrix[row, 4] * e
-        + matrix[row, 5] * f
-    )
+def _dot(a: Any, b: Any) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3] + a[4] * b[4] + a[5] * b[5]

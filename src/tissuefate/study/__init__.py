@@ -7,5 +7,4 @@ from ..patient.series import BrainSeries
 from .decisions import Standing
 from .study import Study, describe_maps
 
-StudyPatient = Patient
-__all__ = ["BrainSeries", "Maps", "Masks", "Patient", "Standing", "Study", "StudyPatient", "describe_maps"]
+__all__ = ["BrainSeries", "Maps", "Masks", "Patient", "Standing", "Study", "describe_maps"]

@@ -1,5 +1,0 @@
-"""The stored scan."""
-
-from ..patient.series import BrainSeries
-
-__all__ = ["BrainSeries"]
