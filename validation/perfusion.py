@@ -1,6 +1,6 @@
 """The default reading on simulated patients: ordinary CT, rescans, other methods, MRI, and hard scans.
 
-Usage: python validation/perfusion.py [PART...] [--seed N]. Seeds under 30000 were used in development. Every second
+Usage: python validation/perfusion.py [PART...] [--seed N]. Seeds under 40000 were used in development. Every second
 stroke has a real infarct's shape, which needs TISSUEFATE_TEST_DATA.
 """
 
@@ -269,7 +269,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (ordinary, rescans, mri, methods, motion, hard)}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seed", type=int, default=30000)
+    parser.add_argument("--seed", type=int, default=40000)
     arguments, failed = parser.parse_args(), False
     for part in arguments.parts:
         for name, (value, low, high) in parts[part](arguments.seed).items():

@@ -28,10 +28,13 @@ _LIVING_FLOW = 0.6  # of the better hemisphere's median: tissue with less is no 
 _HEALTHY_QUANTILE = 0.4  # of Tmax in the reference, which stays clear of a stenosis on one side
 _HEALTHY_S = 3.7  # the most that this may be: a delay of 1 s and an MTT over 5 s
 _SEED_ML = 0.5  # the least tissue under DEAD_FLOW that is more than noise
-_BLUR_MM = 6.0  # how far pooling can move a core's edge inward
+_BLUR_MM = 6.0  # how far pooling can move an edge inward
 _AROUND_MM, _SLOPE_MM = 8.0, 2.0  # the level outside an edge is taken this far out, beyond its slope
 _VESSEL_MM = 2.5  # a narrower gap in a core is a vessel that fills over it
 _EDGE_FLOW = 0.45  # the most that an edge's half-way level may be, lest a core beside normal tissue leak into it
+# A lesion's edge reads early by this many s for each unit of relative noise, which widens the pooling, up to a limit.
+_EARLY_S, _MOST_EARLY_S = 5.0, 1.2
+_LATE_SEED_ML = 2.0  # a smaller piece of delay may be noise, and isn't widened
 _FIT_MM = 4.0  # pooled curves this close are alike enough to share a fit
 _STEPS_MM = _FIT_MM / 3  # smooths the steps between those fits away
 _TIMED_SNR = 4.0  # a weaker bolus has no time of its own, and gets the prior's
@@ -41,7 +44,8 @@ _SENTENCES = (
     f"neighbours within {RADII_MM[-1]:g} mm by adaptive weights smoothing, without vessels or CSF.",
     METHODS["bayes"].sentence,
     "Core, with its edge half-way between its own flow and its surroundings', and the other delayed tissue were "
-    "then each pooled on their own and fitted again. CBF and CBV were scaled to each voxel's own blood volume.",
+    "then each pooled on their own and fitted again.",
+    "CBF and CBV were scaled to each voxel's own blood volume.",
     SCALE_SENTENCE,
     "Where the bolus didn't stand out from the noise, its times were mostly the prior's: fainter is later.",
     "Relative values were against healthy tissue of the same baseline brightness, allowing for oedema, in the "
@@ -72,7 +76,7 @@ def modelled_maps(
 
     first = _fit(pool, [known], aif)
     core = _core(relative_to_normal(first.cbf, _reference(first, tissue, midline), midline), tissue) & known
-    late = first.tmax.above(LATE_S) - core
+    late = _late(first.tmax, core, float(np.median(1 / pool.snr[pool.weight > 0].clip(1)))) - core
     pool = pool.within([late, core])
     found = _fit(pool, [known - late - core, late, core], aif)
     reference, blood = _reference(found, tissue, midline), _own_blood(pool, denoised())
@@ -148,6 +152,12 @@ def _core(flow: Image, tissue: Mask) -> Mask:
     inside, outside = (regional_mean(capped, region, _AROUND_MM).values for region in (seeds, around))
     half_way = np.clip(np.nan_to_num((inside + outside) / 2), DEAD_FLOW, _EDGE_FLOW)
     return (Mask(flow.values < half_way, flow.grid) & seeds.dilated(_BLUR_MM)).closed(_VESSEL_MM, in_plane=True)
+
+
+def _late(tmax: Image, core: Mask, noise: float) -> Mask:
+    """Tissue over ``LATE_S``, out to its true edge, which reads early once it is pooled with taller healthy curves."""
+    late, early_s = tmax.above(LATE_S) | core, min(_EARLY_S * noise, _MOST_EARLY_S)
+    return late | (tmax.above(LATE_S - early_s) & late.without_specks(_LATE_SEED_ML).dilated(_BLUR_MM))
 
 
 def _own_blood(pool: Pool, denoised: Denoised) -> Array:
