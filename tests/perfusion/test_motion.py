@@ -9,11 +9,11 @@ from patients import simulated, varied
 from tissuefate import Settings, analyse_perfusion
 from tissuefate.anatomy.mr_brain import mr_brain
 from tissuefate.base.notes import Notes
-from tissuefate.image import Grid
+from tissuefate.image import Grid, Mask
 from tissuefate.image.grid import apply_affine
 from tissuefate.io.read import read_scan
 from tissuefate.perfusion import correct_motion
-from tissuefate.perfusion.motion import estimate_motion
+from tissuefate.perfusion.motion import Motion, estimate_motion
 from tissuefate.simulation.mri import MR_PROTOCOL, simulate_mr
 from tissuefate.simulation.scanner import Movement
 
@@ -78,3 +78,13 @@ def test_a_head_of_impossible_size_is_doubted(factors, quality):
     grid = Grid.upright(scan.stored_grid.shape, scan.stored_grid.spacing_mm * factors)
     notes = correct_motion(replace(scan, series=replace(scan.series, grid=grid), stored_grid=grid)).notes
     assert [note.quality for note in notes.remarks if "voxel sizes" in note.text] == [quality] * (quality != "ok")
+
+
+@pytest.mark.parametrize(
+    ("slices", "up_mm", "quality"), [([3], 2, "review"), ([0], -2, "review"), ([3], -2, "ok"), ([1, 2, 3], 2, "ok")]
+)
+def test_a_lesion_only_where_the_head_left_the_slab_is_doubted(slices, up_mm, quality):
+    lesion, poses, notes = Mask.empty(Grid.upright((4, 8, 8), (5, 2, 2))), np.array([np.eye(4)] * 2), Notes()
+    lesion.values[slices], poses[1, 2, 3] = True, up_mm
+    Motion(poses, np.abs([0, up_mm]), np.ones(2, bool)).check_slab_ends(lesion, notes)
+    assert notes.quality == quality

@@ -90,14 +90,14 @@ def with_lesion(patient: Patient, progress: Progress = lambda stage: None) -> Pa
     progress("Finding the AIF and the VOF")
     try:
         aif = select_aif(scan, given.get("aif"))
+        vof = select_vof(scan, aif, given_mask(given, "vof")) if "vof" in given else None
+        progress("Making maps, and finding core and penumbra")
+        maps = compute_maps(
+            scan, aif, vof, settings.method, pooled=settings.is_default, concentration=settings.concentration
+        )
     except QualityError as failure:
         patient.notes.include(failure.notes)
         return patient
-    vof = select_vof(scan, aif, given_mask(given, "vof")) if "vof" in given else None
-    progress("Making maps, and finding core and penumbra")
-    maps = compute_maps(
-        scan, aif, vof, settings.method, pooled=settings.is_default, concentration=settings.concentration
-    )
     return _with_maps(patient, maps)
 
 
@@ -183,6 +183,8 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
     notes.include(*(vessel.notes for vessel in vessels.values()), maps.corrected.denoised[1], chosen.notes)
     if notes.quality == "failed" or not chosen.regions:
         return replace(chosen, notes=notes, regions=None)
+    if settings.is_default:
+        maps.corrected.contrast.motion.check_slab_ends(chosen.regions.hypoperfused, notes)
 
     default, conventional = (settings.as_published(*reading) for reading in (DEFAULT, CONVENTIONAL))
     modelled, ranges = chosen if settings.is_default else read_as(chosen, default), None

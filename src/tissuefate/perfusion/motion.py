@@ -39,6 +39,7 @@ _NOISE_QUANTILE, _SLOPE_ERROR, _CURVATURE_ERROR = 0.15, 0.05, 0.1
 _CAUCHY = 6  # a landmark with this many times the median squared error has half its weight
 _DAMPING = 1e-3  # holds still whatever the slab can't show, such as a shift along a cylinder
 _MOST_STEPS, _SETTLED_PIXELS, _LEAST_SEEN = 30, 0.01, 0.1  # a fit fails with a smaller share of landmarks in the slab
+_PAST_THE_END = 0.15  # of a slice: beside a ventricle, this much changes a voxel as a weak bolus does
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,19 @@ class Motion:
 
     def index_map(self, frame: int, grid: Grid) -> Array:
         return np.linalg.inv(grid.affine) @ self.poses[frame] @ grid.affine
+
+    def check_slab_ends(self, lesion: Mask, notes: Notes) -> None:
+        """Past the middle of an end slice there is nothing to interpolate with, so a move there stays in the curves."""
+        voxels, last = np.argwhere(lesion.values), lesion.grid.shape[0] - 1
+        depth = np.array(
+            [apply_affine(self.index_map(f, lesion.grid), voxels)[:, 0] for f in np.flatnonzero(self.usable)]
+        )
+        if 2 * (np.abs(depth - last / 2) > last / 2 + _PAST_THE_END).any(axis=0).sum() > len(voxels):
+            notes.add(
+                "Most of the lesion lies in an end slice, where the head moved outward. Such a move can't be "
+                "corrected, and may pass for a lesion.",
+                "review",
+            )
 
 
 def estimate_motion(series: Series, brain: Mask, notes: Notes, *, first: int = 0) -> Motion:
