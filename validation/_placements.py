@@ -63,10 +63,10 @@ class Host:
 
     def field(self, rng, lean=0.0):
         """The highest eleventh of a smooth random field, which leans towards long Tmax by ``lean`` of its own SD."""
-        luck = ndimage.gaussian_filter(rng.standard_normal(self.delay.shape), PATCH_MM / self.spacing_mm, mode="wrap")
-        infarct = np.zeros(luck.shape, bool)
+        noise = ndimage.gaussian_filter(rng.standard_normal(self.delay.shape), PATCH_MM / self.spacing_mm, mode="wrap")
+        infarct = np.zeros(noise.shape, bool)
         for inside in filter(np.any, self.classes):
-            score = (luck / luck.std() + lean * self.delay / (self.delay[inside].std() + 1e-6))[inside]
+            score = (noise / noise.std() + lean * self.delay / (self.delay[inside].std() + 1e-6))[inside]
             infarct[inside] = score > np.quantile(score, 1 - SHARE)
         return infarct
 

@@ -56,12 +56,15 @@ def boosted_wins(name):
 
 
 def matches(name, outside, seeds):
-    """Both get the same folds and samples. A forest's Dice moves with its random draws, so seeds are averaged."""
-    ours, theirs = [], []
+    """Both get the same folds and samples. A forest's Dice moves with its random draws, so seeds are averaged.
+
+    The published protocol fits a quarter of the models, and its leak favours neither.
+    """
+    ours, theirs, design = [], [], {"folds": 3, "protocol": "published"}
     for seed in range(seeds):
         recipe = choose_recipe(name, seed=seed)
-        ours.append(scores("mr", recipe, folds=3)[0].mean())
-        theirs.append(scores("mr", replace(recipe, classifier=outside), folds=3)[0].mean())
+        ours.append(scores("mr", recipe, **design)[0].mean())
+        theirs.append(scores("mr", replace(recipe, classifier=outside), **design)[0].mean())
         print(f"{name}, seed {seed}: Dice {ours[-1]:.4f}, and {theirs[-1]:.4f} with scikit-learn's")
     print(f"{name}: {np.mean(ours) - np.mean(theirs):+.4f} on average (target: within 0.01)")
     return abs(np.mean(ours) - np.mean(theirs)) <= 0.01

@@ -1,10 +1,13 @@
-"""Whether the finding of Peerlings et al. holds on a simulated CT cohort. It is a result, not a target."""
+"""Whether the finding of Peerlings et al. holds on a simulated CT cohort.
 
-from _outcome_cohorts import SCRATCH, study_of
+The finding on volumes is checked. That on precision and recall is printed, since it holds for only some kinds of map.
+"""
+
+from _outcome_cohorts import study_of
 
 from tissuefate.workflows.compare import compare_probability_maps
 
-found = compare_probability_maps(study_of("ct"), SCRATCH / "probability-maps")
+found = compare_probability_maps(study_of("ct"))
 tables = {name: table.to_dict("records") for name, table in found.tables.items()}
 print(f"{len(found.study)} patients")
 for row in tables["finding"]:
@@ -16,3 +19,5 @@ for row in tables["volume_errors"]:
         print(f"{row['maps']}, {row['recipe']}: {signed} mL, absolute {row['median_absolute_error_ml']:.0f} mL")
 if found.notes.quality == "failed":
     raise SystemExit("\n".join(note.text for note in found.notes.remarks))
+if not all(row["halved"] for row in tables["finding"]):
+    raise SystemExit("Summed probabilities no longer halve the thresholds' median volume error.")
