@@ -17,6 +17,7 @@ from tissuefate import Settings, analyse_perfusion
 from tissuefate.image import Image
 from tissuefate.image.grid import apply_affine
 from tissuefate.lesion.volumes import trial_profiles
+from tissuefate.perfusion import correct_motion
 from tissuefate.simulation.mri import MR_PROTOCOL, Magnet, simulate_mr
 from tissuefate.simulation.patient import random_patient, simulate_ct
 from tissuefate.simulation.scanner import Movement
@@ -87,8 +88,7 @@ def run(label, patient, simulated=None, settings=None):
     row = {"ok": result.quality == "ok", "stroke": truth.side is not None, "strong": vein_hu >= STRONG_HU}
     row |= {f"true {name}": value for name, value in true.items()}
     if result.volumes:
-        points, conventional = truth.brain.points()[::100], summary["conventional"]
-        poses = zip(result.contrast.motion.poses, truth.poses, strict=True)
+        conventional = summary["conventional"]
         profile = trial_profiles(true["core"], true["hypoperfused"], None, None)["DEFUSE 3"]
         row |= {
             # A lesion may lie outside a thin slab, and one under 3 mL has no side.
@@ -101,7 +101,6 @@ def run(label, patient, simulated=None, settings=None):
             **{f"Tmax > {s} s": ml for s, ml in summary["tmax_over_s_ml"].items()},
             **{f"rCBF < {percent} %": ml for percent, ml in summary["rcbf_under_percent_ml"].items()},
             "healthy CBF": result.image("cbf").values_in(healthy - result.image("vessels")).mean(),
-            "motion": max(np.linalg.norm(apply_affine(a - b, points), axis=1).mean() for a, b in poses),
             "DEFUSE 3": {profile: "right", "borderline": "borderline"}.get(
                 summary["trial_profiles"]["DEFUSE 3"], "wrong"
             ),
@@ -182,16 +181,21 @@ TARGETS = {
     "hypoperfused ranges that hold": (0.85, 0.97),
     "core range's median width, mL": (0, 25),
 }
-# Targets that docs/validation.md gives as missed. They are printed as figures, so that a new failure shows.
-LIMITS = (
-    "CT: share ok",
-    "CT: cores far off while ok",
-    "CT: hypoperfused error, % (or mL under 100 mL)",
-    "rescans whose core stays within 5 mL or 15 %",
-    "MRI: core ranges that hold",
-    "MRI: core range's median width, mL",
-    "other methods far off while ok",
-)
+# Targets that docs/validation.md gives as missed, with the figure there. They fail only if they get worse.
+LIMITS = {
+    "CT: share ok": 0.87,
+    "CT: wrong or missing sides": 2,
+    "CT: core error, mL": 4.2,
+    "CT: cores far off while ok": 2,
+    "CT: hypoperfused error, % (or mL under 100 mL)": 6.3,
+    "CT: most mL in a head without a stroke": 67,
+    "CT: hypoperfused ranges that hold": 0.84,
+    "rescans whose core stays within 5 mL or 15 %": 0.83,
+    "MRI: cores far off while ok": 1,
+    "MRI: core ranges that hold": 0.99,
+    "hard scans wrong in side while ok": 1,
+    "other methods far off while ok": 1,
+}
 
 
 @cache
@@ -201,7 +205,8 @@ def ordinary_row(seed):
 
 def ordinary(first):
     rows = pd.DataFrame(ordinary_row(seed) for seed in range(first, first + 64))
-    describe("CT, the stronger half of boluses", rows[rows.strong])
+    for name, (value, *_) in describe("CT, the stronger half of boluses", rows[rows.strong]).items():
+        print(f"  {name} {value:.3g}")
     return describe("CT", rows)
 
 
@@ -246,11 +251,12 @@ def mri(first):
 
 
 def motion(first):
-    def jolted(seed):
-        return replace(random_patient(seed), movement=Movement(jerk_mm=5.0, jerk_s=8.0 + seed % 25))
+    def left_mm(seed):
+        scan, truth = simulate_ct(replace(random_patient(seed), movement=Movement(jerk_mm=5.0, jerk_s=8.0 + seed % 25)))
+        errors, points = correct_motion(scan).contrast.motion.poses - truth.poses, truth.brain.points()[::100]
+        return max(np.linalg.norm(apply_affine(error, points), axis=1).mean() for error in errors)
 
-    left_mm = [run(seed, jolted(seed)).get("motion", np.inf) for seed in range(first + 100, first + 106)]
-    return {"mm left of a sudden 5 mm move, at worst": (max(left_mm), 0, 0.3)}
+    return {"mm left of a sudden 5 mm move, at worst": (max(map(left_mm, range(first + 100, first + 106))), 0, 0.3)}
 
 
 def hard(first):
@@ -273,7 +279,8 @@ if __name__ == "__main__":
     arguments, failed = parser.parse_args(), False
     for part in arguments.parts:
         for name, (value, low, high) in parts[part](arguments.seed).items():
-            verdict = "met" if low <= value <= high else "limit" if name in LIMITS else "MISSED"
+            bounds = low, high, LIMITS.get(name, low)
+            verdict = "met" if low <= value <= high else "limit" if min(bounds) <= value <= max(bounds) else "MISSED"
             print(f"{verdict}: {name} {value:.3g} (target {low:g} to {high:g})", flush=True)
             failed |= verdict == "MISSED"
     sys.exit(failed)
