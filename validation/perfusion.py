@@ -194,7 +194,6 @@ LIMITS = {
     "MRI: cores far off while ok": 1,
     "MRI: core ranges that hold": 0.99,
     "hard scans wrong in side while ok": 1,
-    "other methods far off while ok": 1,
 }
 
 

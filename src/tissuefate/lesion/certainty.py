@@ -28,6 +28,7 @@ _EDGE_BLUR = 1.7  # any one stretch of an edge is this many times less certain t
 _SHELL_MM, _NEAR_MM = 2.0, 6.0  # the shell that measures a region's surface, and how far beyond it the region may lie
 _PIECE_ML = 2.0  # pooling can make or lose a piece this large
 _WIDEST_ML = 50.0  # a range this wide spans DAWN's limits on the core, or one of them and DEFUSE 3's
+_FAR_ML, _FAR_SHARE = 12.0, 0.2  # the most that validation allows an ok core to be off
 _BEYOND_ML = 2.0  # past a range: no more than rounding and a speck
 _UNSEEN_CORE = 0.4  # of the hypoperfused volume for each unit of noise: core too small or shallow to survive pooling
 # Past this relative noise in healthy tissue's pooled curve, that of a core at DEAD_FLOW is under twice its noise.
@@ -97,18 +98,21 @@ def certainty(
     return Certainty(core_ml, hypoperfused_ml, chances)
 
 
-def check_against(regions: Regions, default: Certainty, notes: Notes, *, is_conventional: bool) -> None:
-    """Flag another reading if it lies outside the default's ranges, as some pairs of method and rule do.
+def check_against(
+    regions: Regions, default: Regions, ranges: Certainty, notes: Notes, *, is_conventional: bool
+) -> None:
+    """Flag another reading if it is far from the default or outside its ranges, as some pairs of method and rule do.
 
     The conventional reading is what it is, so it only gets a note.
     """
     notes.method("The ranges were those of the model-based reading of the same scan, widened to hold these volumes.")
-    for name, (low, high) in {"core": default.core_ml, "hypoperfused": default.hypoperfused_ml}.items():
-        volume_ml = getattr(regions, name).volume_ml
-        if not low - _BEYOND_ML <= volume_ml <= high + _BEYOND_ML:
+    for name, (low, high) in {"core": ranges.core_ml, "hypoperfused": ranges.hypoperfused_ml}.items():
+        volume_ml, own_ml = (getattr(reading, name).volume_ml for reading in (regions, default))
+        is_far = abs(volume_ml - own_ml) > max(_FAR_ML, _FAR_SHARE * own_ml)
+        if is_far or not low - _BEYOND_ML <= volume_ml <= high + _BEYOND_ML:
             notes.add(
                 f"This method and rule give a {name} volume of {volume_ml:.0f} mL, but the model-based reading "
-                f"puts it at {low:.0f} to {high:.0f} mL.",
+                f"puts it at {own_ml:.0f} mL ({low:.0f} to {high:.0f}).",
                 "ok" if is_conventional else "review",
             )
 

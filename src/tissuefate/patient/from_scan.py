@@ -200,8 +200,8 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
             notes if settings.is_default else Notes(),
             chosen.diffusion.own.mixed_share if chosen.diffusion else 0.0,
         )
-    if ranges and not settings.is_default:
-        check_against(chosen.regions, ranges, notes, is_conventional=settings.is_conventional)
+    if ranges and modelled.regions and not settings.is_default:
+        check_against(chosen.regions, modelled.regions, ranges, notes, is_conventional=settings.is_conventional)
     elif not (ranges or rule.own):
         text = "The model-based reading of this scan failed, so these volumes have no range and no check."
         notes.add(text, "ok" if settings.is_conventional else "review")
