@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from _placements import Host, has_power, null_holds, rejection_rates, simulated_study
+from _placements import Host, has_power, null_holds, simulated_study
 
 from tissuefate.evolution.embeddings import Embedding
 from tissuefate.evolution.samples import Footprint, slice_regions
@@ -38,31 +38,11 @@ def host_for(patient, families):
     return host
 
 
-def print_power_for_weaker_enhancement(hosts, share, cohorts):
-    """In each cohort the scans themselves change: a ball in each class loses this share of its median enhancement."""
-    scans = {host.id: host.scan for host in hosts}
-
-    def place(host, rng):
-        infarct, series, inside = host.ball(rng), scans[host.id].series, np.zeros(host.tissue.core.grid.shape, bool)
-        curves, is_early = series.curves(), series.times_s[:, 0] <= max(series.arrival_s, series.times_s[0, 0])
-        for region in filter(np.any, host.classes):
-            inside[host.box] = infarct & region
-            curve = np.nanmedian(curves[rows := inside[series.brain.values]], axis=0)
-            curves[rows] -= share * (curve - curve[is_early].mean())
-        host.scan = replace(host.scan, series=replace(series, _stored=curves, _step=1.0))
-        for family in host.families:
-            family.known.clear()
-        return infarct
-
-    for (_, family, name), (rate, n) in rejection_rates(hosts, place, cohorts, seed=288).items():
-        print(f"power, {share:.0%} less enhancement: {family} {name} {rate:.0%} of {n}", flush=True)
-
-
 def print_stride_effect(hosts, family):
     regions = [slice_regions(host.tissue.published_regions(), "region")[1] for host in hosts]
     regions = [[one for one in footprints if len(one.pixels)] for footprints in regions]
     for stride in (1, 2, 4, 8):
-        thinned, start = replace(family, settings=EvolutionSettings(stride=stride)), time.process_time()
+        thinned, start = Embedding(family.name, family.encoder, EvolutionSettings(stride=stride)), time.process_time()
         found = unit_rows(np.concatenate(list(map(thinned.describe, [host.scan for host in hosts], regions))))
         if stride == 1:
             dense, dense_s = found, time.process_time() - start
@@ -109,7 +89,6 @@ def main(folder):
     if not has_power(hosts, 25, seed=289):
         print("limit: power stays under 80 %", flush=True)
     print_stride_effect(hosts[:2], families[0])
-    print_power_for_weaker_enhancement(hosts, 0.3, 5)
     return all(passed)
 
 

@@ -101,7 +101,8 @@ def _spec(path: Path, plans: dict[str, Any], chosen: dict[str, Any], dataset: di
     for n, name in enumerate(chosen["normalization_schemes"]):
         scheme = known(name, _SCHEMES)
         seen = plans["foreground_intensity_properties_per_channel"][str(n)] if scheme == "ct" else {}
-        scheme = "masked zscore" if scheme == "zscore" and chosen["use_mask_for_norm"][n] else scheme
+        if scheme == "zscore" and chosen["use_mask_for_norm"][n]:
+            scheme = "masked zscore"
         channels.append(
             Channel(scheme=scheme, **{ours: seen[theirs] for ours, theirs in _CT.items() if scheme == "ct"})
         )

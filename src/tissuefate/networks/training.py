@@ -173,7 +173,7 @@ class Training:
             picture = np.where(labels > 0, frames.mean(dim=0).numpy(), np.nan)
             self.shown.append((picture, np.array([labels == PENUMBRA, labels == CORE]), found))
         true, found = (np.hstack([one[n].reshape(2, -1) for one in self.shown]) for n in (1, 2))
-        return {"dice_hypoperfused": _dice(true.any(axis=0), found.any(axis=0)), "dice_core": _dice(true[1], found[1])}
+        return {"dice_hypoperfused": _dice(true.max(axis=0), found.max(axis=0)), "dice_core": _dice(true[1], found[1])}
 
 
 def _dice(a: Array, b: Array) -> float | None:
