@@ -119,7 +119,7 @@ def test_a_person_counts_once(study):
 
 def test_a_scan_that_may_be_mirrored_is_in_no_frequency_map(study, tmp_path):
     patient = study.patients[0]
-    unsided = replace(study, patients=[replace(patient, record=replace(patient.stored, side_is_known=False))])
+    unsided = replace(study, patients=[replace(patient, stored=replace(patient.stored, side_is_known=False))])
     assert "no frequency map" in export_study(unsided, tmp_path, mni=True).notes[-1]
     assert not list(tmp_path.glob("tpl-*"))
     assert participants(tmp_path)[0]["side"] == "n/a"
