@@ -60,7 +60,7 @@ class Motion:
         """Past the middle of an end slice there is nothing to interpolate with, so a move there stays in the curves."""
         voxels, last = np.argwhere(lesion.values), lesion.grid.shape[0] - 1
         depth = np.array(
-            [apply_affine(self.index_map(f, lesion.grid), voxels)[:, 0] for f in np.flatnonzero(self.usable)]
+            [apply_affine(self.index_map(int(f), lesion.grid), voxels)[:, 0] for f in np.flatnonzero(self.usable)]
         )
         if 2 * (np.abs(depth - last / 2) > last / 2 + _PAST_THE_END).any(axis=0).sum() > len(voxels):
             notes.add(
