@@ -44,7 +44,7 @@ def main() -> None:
                 f"[{low:.3f}, {high:.3f}], covered in {covered} of {COHORTS}"
             )
             missed |= criterion == "dice" and covered < LEAST_COVERED
-    sys.exit(missed)
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..base.arrays import Array
 from ..base.errors import InputError
 from ..base.notes import Notes
+from ..base.parallel import meanwhile
 from ..base.spelling import named
 from ..diffusion.maps import DiffusionMaps
 from ..image import Mask
@@ -18,7 +20,15 @@ from ..lesion.certainty import certainty, check_against
 from ..lesion.regions import Anatomy
 from ..lesion.rules import CONVENTIONAL, DEFAULT
 from ..perfusion.concentration import QualityError
-from ..perfusion.steps import CorrectedScan, FittedMaps, compute_maps, correct_motion, select_aif, select_vof
+from ..perfusion.steps import (
+    CorrectedScan,
+    FittedMaps,
+    VesselCurve,
+    compute_maps,
+    correct_motion,
+    select_aif,
+    select_vof,
+)
 from .diffusion import align_diffusion, read_core
 from .given import UserInputs, given_mask, read_given
 from .patient import Patient
@@ -92,13 +102,12 @@ def with_lesion(patient: Patient, progress: Progress = lambda stage: None) -> Pa
         aif = select_aif(scan, given.get("aif"))
         vof = select_vof(scan, aif, given_mask(given, "vof")) if "vof" in given else None
         progress("Making maps, and finding core and penumbra")
-        maps = compute_maps(
-            scan, aif, vof, settings.method, pooled=settings.is_default, concentration=settings.concentration
-        )
+        with meanwhile(partial(_maps_as, settings.as_published(*CONVENTIONAL), scan, aif, vof)) as conventional:
+            maps = conventional() if settings.is_conventional else _maps_as(settings, scan, aif, vof)
+            return _with_maps(patient, maps, conventional)
     except QualityError as failure:
         patient.notes.include(failure.notes)
         return patient
-    return _with_maps(patient, maps)
 
 
 def from_fitted(maps: FittedMaps, settings: Settings) -> Patient:
@@ -109,22 +118,21 @@ def from_fitted(maps: FittedMaps, settings: Settings) -> Patient:
     rule = CONVENTIONAL[1] if settings.is_default and maps.method == DEFAULT[0] and not pooled else settings.rule
     settings = replace(settings, method=maps.method, rule=rule, concentration=maps.concentration)
     patient, own_core = _started(maps.corrected.scan, settings)
-    return _with_maps(_with_anatomy(patient, maps.corrected, own_core), maps)
+    conventional = partial(_maps_as, settings.as_published(*CONVENTIONAL), maps.corrected, maps.aif, maps.vof)
+    return _with_maps(_with_anatomy(patient, maps.corrected, own_core), maps, conventional)
 
 
 def read_as(patient: Patient, settings: Settings) -> Patient:
     """The same scan, AIF and VOF by another method and rule, with only that reading's notes."""
     own = patient.working_maps
     assert isinstance(own, FittedMaps)
-    maps = compute_maps(
-        own.corrected,
-        own.aif,
-        own.vof,
-        settings.method,
-        pooled=settings.is_default,
-        concentration=settings.concentration,
+    return _read(replace(patient, settings=settings), _maps_as(settings, own.corrected, own.aif, own.vof))
+
+
+def _maps_as(settings: Settings, scan: CorrectedScan, aif: VesselCurve, vof: VesselCurve | None) -> FittedMaps:
+    return compute_maps(
+        scan, aif, vof, settings.method, pooled=settings.is_default, concentration=settings.concentration
     )
-    return _read(replace(patient, settings=settings), maps)
 
 
 def _started(scan: Scan, settings: Settings) -> tuple[Patient, DiffusionMaps | None]:
@@ -173,7 +181,7 @@ def _read(patient: Patient, maps: FittedMaps) -> Patient:
     )
 
 
-def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
+def _with_maps(patient: Patient, maps: FittedMaps, conventional_maps: Callable[[], FittedMaps]) -> Patient:
     """With the regions of the chosen reading, the ranges of the default one, and the conventional one beside them."""
     settings, notes = patient.settings, patient.notes
     vessels = {name: vessel for name, vessel in (("aif", maps.aif), ("vof", maps.vof)) if vessel}
@@ -208,5 +216,5 @@ def _with_maps(patient: Patient, maps: FittedMaps) -> Patient:
     if rule.own or not settings.is_conventional:
         notes.method("The conventional reading beside it used bSVD, Tmax > 6 s and rCBF < 30 % of the healthy side.")
     is_beside = settings.is_conventional and not (chosen.diffusion or rule.own)
-    beside = chosen if is_beside else read_as(replace(chosen, diffusion=None), conventional)
+    beside = chosen if is_beside else _read(replace(chosen, diffusion=None, settings=conventional), conventional_maps())
     return replace(chosen, notes=notes, certainty=ranges, conventional=beside, default=modelled)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from .vessels import Vessel, Vessels, check_input, find_artery, find_vein, low_p
 from .voxel import VoxelFit, fit_voxel
 
 _GIVEN_TIME_SD_S = 0.2  # a given AIF is taken at its word, but for its sampling
+_DENOISING = Lock()  # both readings ask for the same curves at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,9 +54,14 @@ class CorrectedScan:
     given_brain: Mask | None
     notes: Notes
 
-    @cached_property
+    @property
     def denoised(self) -> tuple[Denoised, Notes]:
         """The curves that maps are fitted to, and what was done to them."""
+        with _DENOISING:
+            return self._denoised
+
+    @cached_property
+    def _denoised(self) -> tuple[Denoised, Notes]:
         contrast, notes = self.contrast, Notes()
         apart = [contrast.csf - contrast.doubtful, contrast.vessels]
         return denoise(contrast.curves, apart, contrast.doubtful, notes), notes
