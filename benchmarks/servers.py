@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -58,7 +59,8 @@ def receive_s(root, size):
     """From the end of the quiet time to the result, for the second patient that a node gets."""
     with peers.node(root / f"node-{size}", "--quiet", QUIET_S) as node:
         for number in (1, 2):
-            write_dicom(simulate_ct(stroke_patient(*SCANS[size]))[0], export := root / f"{size}-{number}")
+            patient = replace(stroke_patient(*SCANS[size]), take=number)
+            write_dicom(simulate_ct(patient)[0], export := root / f"{size}-{number}")
             peers.storescu(node.port, export).check_returncode()
             start = time.monotonic() + QUIET_S
             peers.until(lambda number=number: node.said().count("has quality") == number)
